@@ -26,24 +26,24 @@ corpus:
 	CORPUS=$(abspath $(CORPUS)) go test -tags corpus -count 1 -run Corpus ./reconcile
 
 demo: build
-	go run ./internal/demo
+	go run ./hack/demo
 
 bench: build
-	go run ./internal/bench $(PARTS)
+	go run ./hack/bench $(PARTS)
 
 fuzz:
 	go test ./internal/manifest -run '^$$' -fuzz FuzzLoad -fuzztime $(or $(FUZZTIME),1m)
 
 generate: $(CONTROLLER_GEN)
 	$(CONTROLLER_GEN) object paths=./api/...
-	$(CONTROLLER_GEN) crd:allowDangerousTypes=true paths=./api/... output:stdout | go run ./internal/generate
+	$(CONTROLLER_GEN) crd:allowDangerousTypes=true paths=./api/... output:stdout | go run ./hack/generate
 
 dist:
-	go run ./internal/dist -version '$(VERSION)' -platforms '$(or $(PLATFORMS),linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)'
+	go run ./hack/dist -version '$(VERSION)' -platforms '$(or $(PLATFORMS),linux/amd64 linux/arm64 darwin/amd64 darwin/arm64)'
 
 # Writes dist/llmkube-image.tar, or with PUSH=1 pushes to IMAGE.
 image:
-	go run ./internal/dist -version '$(VERSION)' -image '$(IMAGE)' $(if $(PUSH),-push) -platforms '$(or $(PLATFORMS),linux/$(shell go env GOARCH))'
+	go run ./hack/dist -version '$(VERSION)' -image '$(IMAGE)' $(if $(PUSH),-push) -platforms '$(or $(PLATFORMS),linux/$(shell go env GOARCH))'
 
 lint: $(GOLANGCI_LINT)
 	go build ./...
