@@ -10,16 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/lease"
 )
-
-// Lapses returns when a Lease ends unless it is renewed. It is the zero time for one that nobody holds.
-func Lapses(lease *coordinationv1.Lease) time.Time {
-	spec := lease.Spec
-	if spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
-		return time.Time{}
-	}
-	return spec.RenewTime.Add(time.Duration(*spec.LeaseDurationSeconds) * time.Second)
-}
 
 // checkWatches refuses to change the members of a set that a running watch would change back.
 func (p *planner) checkWatches(ctx context.Context) error {
@@ -37,13 +29,13 @@ func (p *planner) checkWatches(ctx context.Context) error {
 	}
 	for set := range sets {
 		namespace, name, _ := strings.Cut(set, "/")
-		var lease coordinationv1.Lease
-		err := p.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: SetRecordName(name)}, &lease)
+		var held coordinationv1.Lease
+		err := p.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: SetRecordName(name)}, &held)
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 			return err
 		}
-		if time.Now().Before(Lapses(&lease)) {
-			p.block(v1alpha1.Ref{Kind: "set", Namespace: namespace, Name: name}, "is held by llmkube watch on "+*lease.Spec.HolderIdentity,
+		if time.Now().Before(lease.End(&held)) {
+			p.block(v1alpha1.Ref{Kind: "set", Namespace: namespace, Name: name}, "is held by llmkube watch on "+*held.Spec.HolderIdentity,
 				"change the specs where it reads them, or stop it")
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
-	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/lease"
 	"github.com/llmkube/llmkube/internal/pause"
 )
 
@@ -83,7 +83,7 @@ func (f *Fence) Check(ctx context.Context) {
 	f.noteChanges(slots.Items)
 	// After an outage of the API server every Lease looks lapsed, until its host has had time to renew.
 	for i := range leases.Items {
-		if spec := &leases.Items[i].Spec; !diff.Lapses(&leases.Items[i]).IsZero() && spec.RenewTime.Time.Before(f.outage) {
+		if spec := &leases.Items[i].Spec; !lease.End(&leases.Items[i]).IsZero() && spec.RenewTime.Time.Before(f.outage) {
 			spec.RenewTime.Time = f.outage
 		}
 	}
