@@ -26,6 +26,10 @@ type Desired struct {
 	Objects []*unstructured.Unstructured
 	// Models are those of the input, so that a prefetch that one no longer asks for is found.
 	Models []v1alpha1.Ref
+	// Gaps are the files of the input that were blank or unreadable. With any, a plan that would prune is refused.
+	Gaps []string
+	// Spared objects are not pruned now, each for the reason given. They keep their companions, and what they refer to.
+	Spared map[v1alpha1.Ref]string
 }
 
 // Options say how far a plan may go.
@@ -58,6 +62,8 @@ type Options struct {
 type planner struct {
 	client  client.Client
 	options Options
+	gaps    []string
+	spared  map[v1alpha1.Ref]string
 	items   []*item
 	desired map[v1alpha1.Ref]*item
 	owners  map[owner]bool
@@ -109,7 +115,7 @@ func Compute(ctx context.Context, c client.Client, desired Desired, options Opti
 // begin reads all that the cluster holds of the desired objects, their companions and their set.
 func begin(ctx context.Context, c client.Client, desired Desired, options Options) (*planner, error) {
 	p := newPlanner(desired.Objects, options)
-	p.client = c
+	p.client, p.gaps, p.spared = c, desired.Gaps, desired.Spared
 	for _, model := range desired.Models {
 		p.owners[owner{model.Namespace, v1alpha1.LabelPrefetch, v1alpha1.LabelValue(model.Name)}] = true
 		if options.Controller != nil && len(validation.IsValidLabelValue(model.Name)) == 0 {

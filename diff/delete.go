@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,6 +27,7 @@ func (p *planner) planDeletions() {
 		return
 	}
 	kept := p.deleteUndesired(pruning)
+	p.checkGaps()
 	if p.set != nil {
 		p.planSetRecord(kept)
 	}
@@ -51,11 +53,54 @@ func (p *planner) deleteUndesired(pruning bool) (kept []v1alpha1.Ref) {
 		object := p.live[ref]
 		owner, _ := ownerOf(object)
 		inOtherSet := p.set != nil && object.GetLabels()[labelPartOf] != "" && !isMember(object)
-		if doomed := owners[owner] && !inOtherSet || pruning && isMember(object); doomed && !p.planDeletion(object) && isMember(object) {
+		if doomed := owners[owner] && !inOtherSet || pruning && isMember(object); doomed && (p.spares(object) || !p.planDeletion(object)) && isMember(object) {
 			kept = append(kept, ref)
 		}
 	}
 	return kept
+}
+
+// spares reports whether the caller wants an object kept for now, or its service.
+func (p *planner) spares(object client.Object) bool {
+	ref := v1alpha1.RefOf(object)
+	reason, spared := p.spared[ref]
+	if spared {
+		p.warn(ref, "is not pruned yet: "+reason, "")
+	}
+	its, rendered := ownerOf(object)
+	for other := range p.spared {
+		if live := p.live[other]; rendered && live != nil {
+			theirs, _ := ownerOf(live)
+			spared = spared || theirs == its
+		}
+	}
+	if spared {
+		p.plan.Kept = append(p.plan.Kept, ref)
+	}
+	return spared
+}
+
+// checkGaps refuses to prune what a blank or unreadable file may have held.
+func (p *planner) checkGaps() {
+	var pruned []string
+	for _, it := range p.items {
+		if it.Action != Delete {
+			continue
+		}
+		if owner, _ := ownerOf(it.live); !p.owners[owner] {
+			pruned = append(pruned, it.Object.String())
+		}
+	}
+	if len(pruned) == 0 {
+		return
+	}
+	for _, file := range p.gaps {
+		p.report(v1alpha1.Problem{
+			Severity: v1alpha1.SeverityError, Position: v1alpha1.Position{File: file},
+			Message: "is blank or unreadable, and may have held what would be pruned: " + strings.Join(pruned, ", "),
+			Remedy:  "restore the file; if this was meant, write a comment in it or remove it",
+		})
+	}
 }
 
 // controls reports whether an object answers to the same custom resource as the plan, or like it to none.

@@ -39,6 +39,8 @@ type Plan struct {
 	// SetBefore and SetAfter are the set's record, to be written before and after
 	// the changes. Each is nil if the record is already right at that point.
 	SetBefore, SetAfter *unstructured.Unstructured `json:"-"`
+	// Kept lists what would be deleted, were it not spared or still used by a pod. A later plan may delete it.
+	Kept []v1alpha1.Ref `json:"-"`
 
 	masker *mask.Masker
 }
