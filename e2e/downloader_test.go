@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/relpath"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/testmodel"
 	"github.com/llmkube/llmkube/render"
@@ -166,7 +167,7 @@ func startS3(t *testing.T, objects map[string][]byte) (secret map[string]string)
 	put := func(path string, content []byte) {
 		testcluster.Eventually(t, "S3 takes "+path, func() bool {
 			_, code := run(t, string(content), program(t, "curl"), "-fsS", "-X", "PUT", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", "key:hush/+secret",
-				"-H", "Content-Type: application/octet-stream", "--data-binary", "@-", endpoint+"/"+v1alpha1.EscapePath(path))
+				"-H", "Content-Type: application/octet-stream", "--data-binary", "@-", endpoint+"/"+relpath.Escape(path))
 			return code == 0
 		})
 	}

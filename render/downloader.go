@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/relpath"
 	"github.com/llmkube/llmkube/render/internal/downloader"
 )
 
@@ -118,7 +119,7 @@ func (f *fleet) scriptContainer(name string, env variables, pod *corev1.PodSpec)
 func (w *weights) fileLines(files []string) string {
 	lines := make([]string, len(files))
 	for i, file := range files {
-		remote := v1alpha1.EscapePath(file)
+		remote := relpath.Escape(file)
 		if i == 0 && w.Single && w.Source.EscapedPath != "" {
 			remote = path.Base(w.Source.EscapedPath)
 		}
@@ -135,7 +136,7 @@ func (w *weights) escapedDir() string {
 	case escaped != "":
 		return escaped + "/"
 	case w.Dir != "":
-		return v1alpha1.EscapePath(w.Dir) + "/"
+		return relpath.Escape(w.Dir) + "/"
 	}
 	return ""
 }

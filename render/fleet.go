@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/suggest"
 )
 
 // fleet is one run of Render: what the specs know of each other, and what came out so far.
@@ -117,7 +118,7 @@ func (f *fleet) lookUp(service *v1alpha1.InferenceService, field, name string) (
 		}
 	}
 	f.problems.About(service.Ref()).Error(field, fmt.Sprintf("the input holds no Model %.253q", name),
-		cmp.Or(v1alpha1.DidYouMean(name, neighbours), remedy))
+		cmp.Or(suggest.DidYouMean(name, neighbours), remedy))
 	return nil, false
 }
 

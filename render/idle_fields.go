@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/credential"
 )
 
 // llamaFields are the JSON names of v1alpha1.LlamaOptions, in order.
@@ -172,7 +173,7 @@ func (s *server) checkClearCredentials() {
 	const message = "holds a credential in clear"
 	isClear := func(value string) bool { return value != "" && !strings.Contains(value, "$(") }
 	for i, variable := range s.spec.Env {
-		if isClear(variable.Value) && (v1alpha1.NamesCredential(variable.Name) || strings.HasPrefix(variable.Value, "hf_")) {
+		if isClear(variable.Value) && (credential.IsName(variable.Name) || strings.HasPrefix(variable.Value, "hf_")) {
 			s.report.Warn(fmt.Sprintf("spec.env[%d].value", i), message, "use valueFrom.secretKeyRef")
 		}
 	}
@@ -182,7 +183,7 @@ func (s *server) checkClearCredentials() {
 			if !inline && i+1 < len(arguments) {
 				value = arguments[i+1]
 			}
-			if strings.HasPrefix(flag, "-") && v1alpha1.NamesCredential(flag) && isClear(value) {
+			if strings.HasPrefix(flag, "-") && credential.IsName(flag) && isClear(value) {
 				s.report.Warn(fmt.Sprintf("%s[%d]", field, i), message, "put it into a variable from a Secret, and pass $(NAME)")
 			}
 		}
@@ -191,7 +192,7 @@ func (s *server) checkClearCredentials() {
 	checkArguments("spec.args", s.spec.Args)
 	if link, err := url.Parse(s.model.Spec.Source); err == nil && strings.HasPrefix(link.Scheme, "http") {
 		parameters := strings.FieldsFunc(link.RawQuery, func(r rune) bool { return r == '&' || r == '=' })
-		if link.User != nil || slices.ContainsFunc(parameters, v1alpha1.NamesCredential) {
+		if link.User != nil || slices.ContainsFunc(parameters, credential.IsName) {
 			s.modelReport.Warn("spec.source", message, "use an hf:// or s3:// source with sourceSecretRef")
 		}
 	}

@@ -10,13 +10,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/shorten"
 )
 
 // exitPermanent is the downloader's code for a failure that a retry will not mend.
 const exitPermanent = 3
 
 func prefetchName(model *v1alpha1.Model) string {
-	return v1alpha1.Shorten(model.Name, 45) + "-prefetch"
+	return shorten.Name(model.Name, 45) + "-prefetch"
 }
 
 func prefetchLabel(model *v1alpha1.Model) map[string]string {

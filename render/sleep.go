@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/optional"
 )
 
 // sleep returns nil for a service that is never scaled for idleness.
@@ -16,11 +17,11 @@ func (s *server) sleep() *v1alpha1.Sleep {
 	if s.spec.Autoscaling != nil {
 		sleep.Awake = max(1, orZero(s.spec.Autoscaling.MinReplicas))
 	}
-	sleep.TTL.Duration = v1alpha1.DurationOr(policy.TTL, min(time.Minute, s.fleet.maxTTL()))
+	sleep.TTL.Duration = optional.Duration(policy.TTL, min(time.Minute, s.fleet.maxTTL()))
 	return sleep
 }
 
-func (f *fleet) maxTTL() time.Duration { return v1alpha1.DurationOr(f.config.MaxIdleTTL, time.Hour) }
+func (f *fleet) maxTTL() time.Duration { return optional.Duration(f.config.MaxIdleTTL, time.Hour) }
 
 func (s *server) checkSleep() {
 	const field = "spec.scaleToZero"

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/shorten"
 )
 
 // delivery says how weights get to the server.
@@ -88,7 +89,7 @@ func (w *weights) renamed() bool {
 // localName returns the path of one of the Model's files below dir.
 func (w *weights) localName(file string) string {
 	if w.renamed() && file == w.Files[0] {
-		return v1alpha1.Shorten(w.model.Name, 200) + ".gguf"
+		return shorten.Name(w.model.Name, 200) + ".gguf"
 	}
 	return file
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/llmkube/llmkube/internal/suggest"
 )
 
 // constraint is what the markers on a field allow.
@@ -74,7 +76,7 @@ func (w constraintWalker) checkEnum(value, path string, allowed constraint) {
 		return
 	}
 	w.report.Error(path, fmt.Sprintf("unknown value %.64q", value),
-		cmp.Or(DidYouMean(value, allowed.enum), "use one of "+strings.Join(allowed.enum, ", ")))
+		cmp.Or(suggest.DidYouMean(value, allowed.enum), "use one of "+strings.Join(allowed.enum, ", ")))
 }
 
 func (w constraintWalker) checkRange(value float64, path string, allowed constraint) {

@@ -1,6 +1,8 @@
 package v1alpha1
 
-import "strings"
+import (
+	"github.com/llmkube/llmkube/internal/shorten"
+)
 
 // FieldManager is the name under which llmkube applies, and the value of LabelManagedBy.
 const FieldManager = "llmkube"
@@ -78,16 +80,8 @@ func PriorityClasses() []PriorityClass {
 	}
 }
 
-// Shorten fits a name into a limit, keeping different names different.
-func Shorten(name string, limit int) string {
-	if len(name) <= limit {
-		return name
-	}
-	return strings.TrimRight(name[:limit-9], ".-") + "-" + CacheKey(name)[:8]
-}
-
 // LabelValue returns a Model's name as labels hold it.
-func LabelValue(name string) string { return Shorten(name, 63) }
+func LabelValue(name string) string { return shorten.Name(name, 63) }
 
 // IsRendered reports whether labels are those of an object that llmkube made from a spec.
 func IsRendered(labels map[string]string) bool {

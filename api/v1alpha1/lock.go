@@ -3,6 +3,8 @@ package v1alpha1
 import (
 	"slices"
 	"strings"
+
+	"github.com/llmkube/llmkube/internal/relpath"
 )
 
 const (
@@ -123,7 +125,7 @@ func (m *LockedModel) Check(report Reporter, field string) {
 		report.Error(field+".revision", "is not a commit", remedy)
 	}
 	for _, file := range m.Files {
-		if !IsInnerPath(file.Path) || file.Size < 0 || file.SHA256 != "" && !sha256Digest.MatchString(file.SHA256) {
+		if !relpath.IsInner(file.Path) || file.Size < 0 || file.SHA256 != "" && !sha256Digest.MatchString(file.SHA256) {
 			report.Error(field+".files", "holds a path, size or digest that is not valid", remedy)
 		}
 	}

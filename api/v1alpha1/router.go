@@ -7,6 +7,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/llmkube/llmkube/internal/optional"
 )
 
 const (
@@ -52,16 +54,10 @@ func RouterKeyVariable(backend string) string {
 	return "LLMKUBE_KEY_" + strings.ToUpper(CacheKey(backend))
 }
 
-// DurationOr returns a duration that may be unset.
-func DurationOr(stated *metav1.Duration, otherwise time.Duration) time.Duration {
-	if stated == nil {
-		return otherwise
-	}
-	return stated.Duration
-}
-
 // Timeout returns the longest time for a whole request.
-func (p *RouterProxy) Timeout() time.Duration { return DurationOr(p.RequestTimeout, 30*time.Minute) }
+func (p *RouterProxy) Timeout() time.Duration {
+	return optional.Duration(p.RequestTimeout, 30*time.Minute)
+}
 
 // IsCloud takes a provider with no stated tier for cloud, as the other mistake would leak data.
 func (b *RouterBackend) IsCloud() bool { return b.Tier == "cloud" || b.Tier == "" && b.External != nil }

@@ -5,11 +5,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/url"
-	"path"
 	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/llmkube/llmkube/internal/relpath"
 )
 
 // SourceKind says how weights are reached.
@@ -55,7 +56,6 @@ func CacheKey(source string) string {
 var (
 	hubReference = regexp.MustCompile(`^([\w][\w.-]*/[\w][\w.-]*)(?:@(refs/[^/]+/[^/]+|[^/]+))?(?:/([^@]*)(?:@(.+))?)?$`)
 	bucketName   = regexp.MustCompile(`^[a-zA-Z0-9][\w.-]*$`)
-	controlChars = regexp.MustCompile(`[\x00-\x1f\x7f]`)
 )
 
 // ParseSource reads spec.source. Its errors never quote the source, which may hold credentials.
@@ -68,7 +68,7 @@ func ParseSource(text string) (Source, error) {
 		return Source{}, err
 	}
 	source.Path = strings.Trim(source.Path, "/")
-	if source.Path != "" && !IsInnerPath(source.Path) || controlChars.MatchString(text) {
+	if source.Path != "" && !relpath.IsInner(source.Path) || relpath.HasControl(text) {
 		return Source{}, errors.New(`holds "..", an empty path element or a control character`)
 	}
 	return source, nil
@@ -142,15 +142,4 @@ func parseHubURL(link *url.URL) (Source, error) {
 	revision, _ := url.PathUnescape(match[3])
 	below, _ := url.PathUnescape(match[4])
 	return Source{Kind: SourceHub, Root: match[1], Revision: revision, Path: below}, nil
-}
-
-// IsInnerPath reports whether a path is clean and stays below the folder that it starts from.
-func IsInnerPath(file string) bool {
-	return file == path.Clean(file) && !path.IsAbs(file) && file != "." && file != ".." &&
-		!strings.HasPrefix(file, "../") && !controlChars.MatchString(file)
-}
-
-// EscapePath escapes all of a path but its slashes and unreserved characters, as S3 signatures require.
-func EscapePath(file string) string {
-	return strings.NewReplacer("%2F", "/", "+", "%20").Replace(url.QueryEscape(file))
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/llmkube/llmkube/internal/relpath"
 )
 
 // Ref names the Model.
@@ -73,7 +75,7 @@ func (spec *ModelSpec) checkFiles(report Reporter) {
 
 func checkFile(report Reporter, field, file string) {
 	switch {
-	case !IsInnerPath(file) || file != strings.TrimSpace(file):
+	case !relpath.IsInner(file) || file != strings.TrimSpace(file):
 		report.Error(field, "is not a clean path below the source", "write it like Q4_K_M/model.gguf")
 	case strings.ContainsAny(file, "*?"):
 		report.Error(field, "is a pattern, which llmkube does not expand", "name each file; for a split GGUF the first shard is enough")

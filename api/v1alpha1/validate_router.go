@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/llmkube/llmkube/internal/suggest"
 )
 
 // Validate returns what is wrong with the ModelRouter on its own.
@@ -35,7 +37,7 @@ func (r *ModelRouter) Validate() Problems {
 	}
 	find := func(field, name string) *RouterBackend {
 		if backends[name] == nil {
-			report.Error(field, fmt.Sprintf("there is no backend %.64q", name), cmp.Or(DidYouMean(name, slices.Sorted(maps.Keys(backends))), "add it to backends"))
+			report.Error(field, fmt.Sprintf("there is no backend %.64q", name), cmp.Or(suggest.DidYouMean(name, slices.Sorted(maps.Keys(backends))), "add it to backends"))
 		}
 		return backends[name]
 	}
@@ -121,7 +123,7 @@ func (b *Budget) check(report Reporter, field string, rules []string, backends [
 	case b.MaxTokens == nil && b.MaxUSD == "":
 		report.Error(field, "limits nothing", "give maxTokens or maxUSD")
 	case b.Scope == "rule" && !slices.Contains(rules, b.RuleName):
-		report.Error(field+".ruleName", "names no rule", cmp.Or(DidYouMean(b.RuleName, rules), "name one"))
+		report.Error(field+".ruleName", "names no rule", cmp.Or(suggest.DidYouMean(b.RuleName, rules), "name one"))
 	case b.Scope != "rule" && b.RuleName != "":
 		report.Warn(field+".ruleName", "has no effect outside the scope rule", "remove it")
 	case b.Scope != "team" && b.HeaderKey != "":

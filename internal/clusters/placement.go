@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/suggest"
 	"github.com/llmkube/llmkube/render"
 )
 
@@ -66,7 +67,7 @@ func CheckPlacement(input render.Input, known []string) v1alpha1.Problems {
 				report.Warn(field, "has no effect without --contexts", "name the clusters with that flag")
 				break
 			} else if !slices.Contains(known, name) {
-				report.Warn(field, fmt.Sprintf("the kubeconfig has no context %.64q, so nothing is pruned", name), cmp.Or(v1alpha1.DidYouMean(name, known), "add it"))
+				report.Warn(field, fmt.Sprintf("the kubeconfig has no context %.64q, so nothing is pruned", name), cmp.Or(suggest.DidYouMean(name, known), "add it"))
 			}
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/suggest"
 	"github.com/llmkube/llmkube/render"
 )
 
@@ -110,7 +111,7 @@ func Resolve(ctx context.Context, input render.Input, options Options) (*v1alpha
 	}
 	for _, name := range options.Names {
 		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("the input holds no image, or Model with a remote source, named %q; %s", name, cmp.Or(v1alpha1.DidYouMean(name, known), "check it"))
+			return nil, fmt.Errorf("the input holds no image, or Model with a remote source, named %q; %s", name, cmp.Or(suggest.DidYouMean(name, known), "check it"))
 		}
 	}
 	moves := func(names ...string) bool {

@@ -15,7 +15,7 @@ import (
 	"go.yaml.in/yaml/v4"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/suggest"
 )
 
 // finding is a field that could not be decoded.
@@ -141,7 +141,7 @@ func (d *decoder) decodeStruct(node *yaml.Node, target reflect.Value, path strin
 			continue
 		}
 		unknown := finding{node: key, field: field, message: "unknown field", unknown: true}
-		unknown.remedy = v1alpha1.DidYouMean(key.Value, slices.Sorted(maps.Keys(fields)))
+		unknown.remedy = suggest.DidYouMean(key.Value, slices.Sorted(maps.Keys(fields)))
 		if _, quoted, ok := strings.Cut(unknown.remedy, `"`); ok {
 			unknown.meant = strings.TrimSuffix(field, key.Value) + strings.TrimSuffix(quoted, `"?`)
 		}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/suggest"
 )
 
 // entry is one object that was read, before it has its final namespace.
@@ -101,7 +102,7 @@ func (e *entry) decode(node *yaml.Node) *finding {
 	case apiVersion == "" || kind == "":
 		return &finding{node: node, message: "is not a Kubernetes object", remedy: "give it an apiVersion and a kind, or move the file out of the input"}
 	case newSpec != nil && version != v1alpha1.GroupVersion && (strings.Contains(strings.ToLower(apiVersion), "llmkube") ||
-		v1alpha1.DidYouMean(apiVersion, []string{v1alpha1.GroupVersion.String()}) != "" && strings.HasSuffix(version.Group, ".dev")):
+		suggest.DidYouMean(apiVersion, []string{v1alpha1.GroupVersion.String()}) != "" && strings.HasSuffix(version.Group, ".dev")):
 		return &finding{node: child(node, "apiVersion"), field: "apiVersion", message: "unknown version", remedy: `did you mean "` + v1alpha1.GroupVersion.String() + `"?`}
 	case err != nil:
 		return &finding{node: child(node, "apiVersion"), field: "apiVersion", message: "is not GROUP/VERSION", remedy: "write it like apps/v1"}
@@ -114,7 +115,7 @@ func (e *entry) decode(node *yaml.Node) *finding {
 	case ours && !slices.Contains(v1alpha1.OperatorKinds(), kind):
 		known := sortedKeys(specKinds)
 		return &finding{node: child(node, "kind"), field: "kind", message: fmt.Sprintf("llmkube has no kind %.64q", kind),
-			remedy: cmp.Or(v1alpha1.DidYouMean(kind, known), "use one of "+strings.Join(known, ", "))}
+			remedy: cmp.Or(suggest.DidYouMean(kind, known), "use one of "+strings.Join(known, ", "))}
 	}
 	return e.decodeOther(node)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/atomicfile"
+	"github.com/llmkube/llmkube/internal/shorten"
 	"github.com/llmkube/llmkube/internal/ui"
 )
 
@@ -32,7 +33,7 @@ func fileName(ref v1alpha1.Ref) string {
 		kind += "." + ref.Group
 	}
 	name := strings.TrimPrefix(ref.Namespace+"_"+ref.Name+"_"+kind, "_")
-	return v1alpha1.Shorten(url.QueryEscape(name), 240) + ".yaml"
+	return shorten.Name(url.QueryEscape(name), 240) + ".yaml"
 }
 
 // Write makes a folder hold the objects. It touches only files that change,

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/optional"
 	"github.com/llmkube/llmkube/internal/pause"
 )
 
@@ -39,7 +40,7 @@ type latency struct {
 }
 
 func (r *Router) newBackend(spec *v1alpha1.RouterBackend, options Options) *backend {
-	b := &backend{RouterBackend: spec, transport: r.transport, quarantine: v1alpha1.DurationOr(r.spec.Proxy.QuarantineDuration, 15*time.Second)}
+	b := &backend{RouterBackend: spec, transport: r.transport, quarantine: optional.Duration(r.spec.Proxy.QuarantineDuration, 15*time.Second)}
 	b.promptUSD, _ = strconv.ParseFloat(spec.CostPerMillionTokens.PromptUSD, 64) // No price is a price of 0.
 	b.completionUSD, _ = strconv.ParseFloat(spec.CostPerMillionTokens.CompletionUSD, 64)
 	if external := spec.External; external != nil {

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/optional"
 )
 
 func (r *Router) handle(w http.ResponseWriter, incoming *http.Request) {
@@ -129,7 +129,7 @@ func (r *Router) try(ctx context.Context, w http.ResponseWriter, b *backend, q *
 func (r *Router) exchange(outer context.Context, w http.ResponseWriter, b *backend, q *request, route route, entry *entry) *apiError {
 	ctx, cancel := context.WithCancelCause(outer)
 	defer cancel(nil)
-	silence := time.AfterFunc(min(route.firstByte, v1alpha1.DurationOr(b.Timeout, route.firstByte)), func() { cancel(errTimeout) })
+	silence := time.AfterFunc(min(route.firstByte, optional.Duration(b.Timeout, route.firstByte)), func() { cancel(errTimeout) })
 	defer silence.Stop()
 	broken := func() *apiError {
 		if outer.Err() == nil {
@@ -168,7 +168,7 @@ func (r *Router) exchange(outer context.Context, w http.ResponseWriter, b *backe
 		// A client that stops reading must not hold a backend for ever.
 		_ = http.NewResponseController(w).SetWriteDeadline(deadline.Add(time.Second))
 	}
-	relay := relay{to: w, entry: entry, keepUsage: q.wantsUsage, silence: silence, gap: v1alpha1.DurationOr(r.spec.Proxy.TokenGapTimeout, time.Minute)}
+	relay := relay{to: w, entry: entry, keepUsage: q.wantsUsage, silence: silence, gap: optional.Duration(r.spec.Proxy.TokenGapTimeout, time.Minute)}
 	if clientGone, err := relay.copy(answer); clientGone {
 		return errGone
 	} else if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/optional"
 )
 
 type rule struct {
@@ -81,11 +82,11 @@ type route struct {
 }
 
 func (r *Router) route(q *request) route {
-	chosen := route{firstByte: v1alpha1.DurationOr(r.spec.Proxy.ResponseHeaderTimeout, 2*time.Minute)}
+	chosen := route{firstByte: optional.Duration(r.spec.Proxy.ResponseHeaderTimeout, 2*time.Minute)}
 	fallback := r.byName[r.spec.DefaultRoute]
 	if i := slices.IndexFunc(r.rules, func(rule *rule) bool { return rule.matches(q) }); i >= 0 {
 		rule := r.rules[i]
-		chosen.rule, chosen.firstByte = rule.Name, min(chosen.firstByte, v1alpha1.DurationOr(rule.Timeout, chosen.firstByte))
+		chosen.rule, chosen.firstByte = rule.Name, min(chosen.firstByte, optional.Duration(rule.Timeout, chosen.firstByte))
 		if chosen.tries, chosen.shadows = rule.order(); rule.FailClosed {
 			fallback = nil
 		}

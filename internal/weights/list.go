@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/relpath"
 )
 
 const (
@@ -29,7 +30,7 @@ func (r *Remote) List(ctx context.Context) (files []v1alpha1.LockedFile, commit 
 	prefix := strings.TrimPrefix(r.Dir+"/", "/")
 	files = slices.DeleteFunc(files, func(file v1alpha1.LockedFile) bool {
 		below, inside := strings.CutPrefix(file.Path, prefix)
-		return !inside || !v1alpha1.IsInnerPath(below) || strings.Contains("/"+below, "/.")
+		return !inside || !relpath.IsInner(below) || strings.Contains("/"+below, "/.")
 	})
 	for i := range files {
 		files[i].Path = strings.TrimPrefix(files[i].Path, prefix)

@@ -20,6 +20,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/relpath"
 )
 
 // The reasons of a Failure, which are those of the pods' downloader.
@@ -72,7 +73,7 @@ func (r *Remote) bucket() string {
 func (r *Remote) revision() string { return url.PathEscape(cmp.Or(r.Source.Revision, "main")) }
 
 func (r *Remote) urlOf(file string) string {
-	escaped := v1alpha1.EscapePath(path.Join(r.Dir, file))
+	escaped := relpath.Escape(path.Join(r.Dir, file))
 	switch r.Source.Kind {
 	case v1alpha1.SourceHub:
 		return r.hub() + "/" + r.Source.Root + "/resolve/" + r.revision() + "/" + escaped

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/credential"
 )
 
 // Hidden stands for a masked value.
@@ -108,7 +108,7 @@ func byShape(text string) string {
 		text = text[at[6]:]
 		// In prose a word is followed by a space too, so only a flag counts there.
 		assigns := strings.TrimSpace(separator) != "" || strings.HasPrefix(name, "-")
-		if assigns && v1alpha1.NamesCredential(name) && !isReference(strings.Trim(value, `"'`)) {
+		if assigns && credential.IsName(name) && !isReference(strings.Trim(value, `"'`)) {
 			masked.WriteString(Hidden)
 			text = text[len(value):]
 		}
@@ -136,8 +136,8 @@ func (w walker) object(object map[string]any) map[string]any {
 		case object["kind"] == "Secret" && (key == "data" || key == "stringData"):
 			copied[key] = w.hideAll(value)
 		case isText && key == "kubectl.kubernetes.io/last-applied-configuration",
-			isText && !isReference(text) && v1alpha1.NamesCredential(key),
-			isText && !isReference(text) && key == "value" && (v1alpha1.NamesCredential(name) || name == "FETCH_QUERY"):
+			isText && !isReference(text) && credential.IsName(key),
+			isText && !isReference(text) && key == "value" && (credential.IsName(name) || name == "FETCH_QUERY"):
 			copied[key] = w.hide(text)
 		default:
 			copied[key] = w.value(value)
@@ -174,7 +174,7 @@ func (w walker) value(value any) any {
 				items[i] = w.hide(text) // Some flags take several keys.
 				continue
 			}
-			items[i], afterFlag = w.value(item), isFlag && !strings.Contains(text, "=") && v1alpha1.NamesCredential(text)
+			items[i], afterFlag = w.value(item), isFlag && !strings.Contains(text, "=") && credential.IsName(text)
 		}
 		return items
 	}

@@ -1,15 +1,16 @@
-package v1alpha1
+// Package credential tells which names hold secrets.
+package credential
 
 import "strings"
 
-var credentialSuffixes = []string{
+var suffixes = []string{
 	"token", "secret", "password", "passwd", "passphrase", "credential", "credentials", "authorization", "signature",
 	"apikey", "apikeys", "accesskey", "accesskeyid", "secretkey", "masterkey", "privatekey", "licensekey",
 }
 
-// NamesCredential reports whether a variable, flag, header or query parameter of
+// IsName reports whether a variable, flag, header or query parameter of
 // this name usually holds a credential.
-func NamesCredential(name string) bool {
+func IsName(name string) bool {
 	name = strings.ToLower(name)
 	if name == "sig" || name == "-hft" || strings.HasSuffix(name, "_pass") || strings.HasSuffix(name, "_key") {
 		return true
@@ -20,7 +21,7 @@ func NamesCredential(name string) bool {
 		}
 		return r
 	}, name)
-	for _, suffix := range credentialSuffixes {
+	for _, suffix := range suffixes {
 		if strings.HasSuffix(letters, suffix) {
 			return true
 		}

@@ -1,0 +1,35 @@
+// Package suggest finds the word that a mistyped one was meant to be.
+package suggest
+
+import (
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxLength keeps the quadratic comparison away from long input.
+const maxLength = 253
+
+// Nearest returns the candidate nearest to a mistyped word, or "" if none is near.
+func Nearest(word string, candidates []string) string {
+	if len(word) > maxLength {
+		return ""
+	}
+	best, bestDistance := "", max(2, len(word)/3)+1
+	for _, candidate := range candidates {
+		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate))
+		if distance < bestDistance && distance < len(candidate) {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best
+}
+
+// DidYouMean returns a question that offers the nearest candidate, or "" if none is near.
+func DidYouMean(word string, candidates []string) string {
+	nearest := Nearest(word, candidates)
+	if nearest == "" {
+		return ""
+	}
+	return `did you mean "` + nearest + `"?`
+}
