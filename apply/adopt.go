@@ -13,6 +13,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/ownership"
 )
 
 // answerTime is how long a controller gets to show that it still writes an adopted object.
@@ -33,7 +34,7 @@ func (r *run) fold(ctx context.Context, change *diff.Change) error {
 		if err != nil {
 			return err
 		}
-		if err := diff.Fold(live, change.Steps.Fold); err != nil {
+		if err := ownership.Fold(live, change.Steps.Fold); err != nil {
 			return err
 		}
 		patch, err := json.Marshal([]operation{

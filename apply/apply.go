@@ -14,6 +14,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/apierror"
 )
 
 // Cluster is the access that this package needs.
@@ -176,7 +177,7 @@ func (e *writeError) Error() string { return e.text }
 func (e *writeError) Unwrap() error { return e.cause }
 
 func (r *run) explain(change *diff.Change, err error) error {
-	return &writeError{fmt.Sprintf("cannot %s %s: %s", change.Action, change.Object, r.plan.Mask(diff.Explain(change.Object, err))), err}
+	return &writeError{fmt.Sprintf("cannot %s %s: %s", change.Action, change.Object, r.plan.Mask(apierror.Explain(change.Object, err))), err}
 }
 
 func (r *run) report(event Event) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff/internal/fields"
+	"github.com/llmkube/llmkube/internal/apierror"
 )
 
 // annotationApplied gives a field to an object that has none, such as a plain Namespace.
@@ -151,7 +152,7 @@ func (p *planner) planReplace(ctx context.Context, it *item, cause error) error 
 	if strings.Contains(cause.Error(), "already allocated") && !strings.Contains(cause.Error(), "Duplicate") {
 		return p.rejected(it, cause) // Another Service has the port.
 	}
-	reason := "cannot be updated in place (" + Explain(it.Object, cause) + ")"
+	reason := "cannot be updated in place (" + apierror.Explain(it.Object, cause) + ")"
 	if others := fields.Managers(it.live.GetManagedFields(), "spec"); len(others) > 0 {
 		reason += "; it was also written by " + strings.Join(others, ", ")
 	}
@@ -177,7 +178,7 @@ func (p *planner) rejected(it *item, err error) error {
 	if !malformed && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !apierrors.IsForbidden(err) && !apierrors.IsRequestEntityTooLargeError(err) {
 		return fmt.Errorf("checking %s: %w", it.Object, err)
 	}
-	p.refuse(v1alpha1.ClassRejected, it.Object, "the API server rejects it: "+Explain(it.Object, err), "")
+	p.refuse(v1alpha1.ClassRejected, it.Object, "the API server rejects it: "+apierror.Explain(it.Object, err), "")
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/ownership"
 )
 
 // holdsData reports whether deleting an object loses more than the object.
@@ -39,7 +40,7 @@ func (p *planner) deleteUndesired(pruning bool) (kept []v1alpha1.Ref) {
 	var undesired []v1alpha1.Ref
 	owners := maps.Clone(p.owners)
 	for ref, object := range p.live {
-		if p.desired[ref] != nil || !appliedByUs(object) || !p.controls(object) {
+		if p.desired[ref] != nil || !ownership.Applied(object) || !p.controls(object) {
 			continue
 		}
 		undesired = append(undesired, ref)
@@ -160,7 +161,7 @@ func ComputeDeletion(ctx context.Context, c client.Client, given Desired, option
 	for _, it := range named {
 		switch {
 		case it.live == nil:
-		case !appliedByUs(it.live):
+		case !ownership.Applied(it.live):
 			p.warn(it.Object, "is kept, as llmkube has never applied it", "delete it with kubectl")
 		case p.set != nil && it.live.GetLabels()[labelPartOf] != p.set.id:
 			p.warn(it.Object, "is kept, as it is not in the set "+options.Set, "leave out --set")

@@ -164,16 +164,3 @@ func (p *planner) checkClaimReach(claim *corev1.PersistentVolumeClaim, users []*
 			"use a ReadWriteMany claim, or modelCache.persistence: Ephemeral")
 	}
 }
-
-func (p *planner) maxReplicas(deployment *item) int64 {
-	var most int64
-	if autoscaler := p.desired[autoscalerOf(deployment.Object)]; autoscaler != nil {
-		most, _ = nested(autoscaler.Steps.Desired, "spec", "maxReplicas").(int64)
-	}
-	return most
-}
-
-func autoscalerOf(deployment v1alpha1.Ref) v1alpha1.Ref {
-	deployment.Group, deployment.Kind = "autoscaling", "HorizontalPodAutoscaler"
-	return deployment
-}

@@ -3,9 +3,6 @@ package diff
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"regexp"
-	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +12,8 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff/internal/fields"
+	"github.com/llmkube/llmkube/internal/apierror"
+	"github.com/llmkube/llmkube/internal/ownership"
 )
 
 // dryRun returns what the server would store for a body.
@@ -78,7 +77,7 @@ func (p *planner) previewFolded(ctx context.Context, it *item, body *unstructure
 // simulate applies a body to the live object with the server's own merge code, but without its defaults.
 func (p *planner) simulate(it *item, body *unstructured.Unstructured) (client.Object, error) {
 	live := it.live.DeepCopyObject().(client.Object)
-	if err := Fold(live, it.Steps.Fold); err != nil {
+	if err := ownership.Fold(live, it.Steps.Fold); err != nil {
 		return nil, err
 	}
 	merged, err := fields.Apply(p.client.Scheme(), live, body)
@@ -90,50 +89,11 @@ func (p *planner) simulate(it *item, body *unstructured.Unstructured) (client.Ob
 
 // mustCompareLocally reports whether authorization, and not admission, refused a preview's dry run.
 func (p *planner) mustCompareLocally(err error) bool {
-	if !p.options.Preview || !apierrors.IsForbidden(err) || !unauthorized.MatchString(err.Error()) {
+	if !p.options.Preview || !apierror.LacksWriteAccess(err) {
 		return false
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.plan.Local = true
 	return true
-}
-
-var (
-	unauthorized = regexp.MustCompile(`cannot (patch|update|create) resource`)
-	fieldPath    = regexp.MustCompile(`[ \n]\.([A-Za-z][\w.-]*): (expected|field not declared)`)
-	// quotedValue is the server repeating a whole struct or list.
-	quotedValue = regexp.MustCompile(`(?s)^Invalid value: (?:[{\[]|\w+\.\w+\{|map\[).*[}\]]: `)
-)
-
-// Explain shortens the API server's error about an object. For a Secret it keeps
-// only the fields and the kind of fault, as the server's text may repeat a value.
-func Explain(object v1alpha1.Ref, err error) string {
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) {
-		return err.Error()
-	}
-	secret := object.Kind == "Secret"
-	var causes []string
-	if details := status.Status().Details; details != nil && apierrors.IsInvalid(err) {
-		for _, cause := range details.Causes {
-			message := quotedValue.ReplaceAllString(cause.Message, "")
-			if secret && !strings.HasPrefix(message, "Forbidden") {
-				message, _, _ = strings.Cut(cause.Message, ":")
-			}
-			causes = append(causes, strings.TrimPrefix(cause.Field+": "+message, ": "))
-		}
-	}
-	if len(causes) == 0 && secret && !unauthorized.MatchString(err.Error()) {
-		for _, match := range fieldPath.FindAllStringSubmatch(err.Error(), -1) {
-			causes = append(causes, match[1]+": wrong type or unknown field")
-		}
-		if len(causes) == 0 {
-			return "check that data is base64 and stringData is quoted text (the server's answer may hold values, and is not shown)"
-		}
-	}
-	if len(causes) == 0 {
-		return strings.Join(strings.Fields(err.Error()), " ")
-	}
-	return strings.Join(slices.Compact(causes), "; ")
 }

@@ -9,19 +9,15 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/csaupgrade"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff/internal/fields"
+	"github.com/llmkube/llmkube/internal/ownership"
 )
 
 const (
-	// HandOverManager holds a replica count that llmkube has stopped stating, until someone scales.
-	HandOverManager = "llmkube-handover"
 	// OperatorManager is the name under which the LLMKube operator writes.
 	OperatorManager = "manager"
 	// operatorCache is the claim that the operator shares among a namespace's services.
@@ -57,8 +53,6 @@ func (o owner) mayHave(kind string) bool {
 	return kind == "PersistentVolumeClaim" || (kind == "Job") == (o.label == v1alpha1.LabelPrefetch)
 }
 
-func appliedByUs(object metav1.Object) bool { return fields.OurEntry(object.GetManagedFields()) != nil }
-
 // checkOwnership reports whether llmkube may write a live object, and plans its adoption if need be.
 func (p *planner) checkOwnership(it *item) bool {
 	live := it.live
@@ -71,7 +65,7 @@ func (p *planner) checkOwnership(it *item) bool {
 	switch member := live.GetLabels()[labelPartOf]; {
 	case rival != nil:
 		reason = fmt.Sprintf("is controlled by %s %s", rival.Kind, rival.Name)
-	case !appliedByUs(live):
+	case !ownership.Applied(live):
 		reason = "exists, and llmkube has never applied it"
 	case member != "" && p.set != nil && member != p.set.id:
 		reason = "belongs to another set"
@@ -83,14 +77,14 @@ func (p *planner) checkOwnership(it *item) bool {
 	}
 	managers := live.GetManagedFields()
 	if !p.options.Adopt {
-		if others := fields.Managers(managers, ""); len(others) > 0 && (rival != nil || !appliedByUs(live)) {
+		if others := fields.Managers(managers, ""); len(others) > 0 && (rival != nil || !ownership.Applied(live)) {
 			reason += " (written by " + strings.Join(others, ", ") + ")"
 		}
 		p.refuse(v1alpha1.ClassBlocked, it.Object, reason, "stop the other writer, then take it over with --adopt")
 		return false
 	}
 	it.Action = Adopt
-	if !appliedByUs(live) || rival != nil && !fields.OwnsOwner(managers, rival.UID) || reason == "" {
+	if !ownership.Applied(live) || rival != nil && !ownership.SetOwner(live, v1alpha1.FieldManager, rival.UID) || reason == "" {
 		it.Steps.Fold = fields.Creators(managers, it.Steps.Desired.Object)
 	}
 	if len(it.Steps.Fold) > 0 {
@@ -107,8 +101,8 @@ func rivalController(it *item) *metav1.OwnerReference {
 		return nil
 	}
 	wanted := metav1.GetControllerOf(it.Steps.Desired)
-	switch ours := fields.OwnsOwner(it.live.GetManagedFields(), controller.UID); {
-	case wanted != nil && wanted.Kind == controller.Kind && wanted.Name == controller.Name && appliedByUs(it.live):
+	switch ours := ownership.SetOwner(it.live, v1alpha1.FieldManager, controller.UID); {
+	case wanted != nil && wanted.Kind == controller.Kind && wanted.Name == controller.Name && ownership.Applied(it.live):
 		return nil
 	case wanted == nil && ours && ptr.Deref(controller.BlockOwnerDeletion, true):
 		return nil // An adoption was interrupted. The references of a watch never block deletion.
@@ -159,50 +153,4 @@ func (p *planner) checkOperator(ctx context.Context) error {
 			fmt.Sprintf("stop it first: kubectl -n %s scale deployment %s --replicas 0", operator.Namespace, operator.Name))
 	}
 	return err
-}
-
-// Fold makes the fields of some managers llmkube's, in the object's managedFields.
-// The next apply then removes those of them that it does not state.
-func Fold(object client.Object, managers []string) error {
-	entries := object.GetManagedFields()
-	for i, entry := range entries {
-		if slices.Contains(managers, entry.Manager) {
-			entries[i].Operation = metav1.ManagedFieldsOperationUpdate // the only kind that csaupgrade moves
-		}
-	}
-	if len(managers) > 0 && object.GetObjectKind().GroupVersionKind() == appsv1.SchemeGroupVersion.WithKind("Deployment") {
-		// After a server-side apply these defaults belong to nobody, and would make the strategy Recreate invalid.
-		const defaults = "llmkube-defaults"
-		managers = append(slices.Clone(managers), defaults)
-		entries = append(entries, metav1.ManagedFieldsEntry{
-			Manager: defaults, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "apps/v1", FieldsType: "FieldsV1",
-			FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:strategy":{"f:rollingUpdate":{".":{},"f:maxSurge":{},"f:maxUnavailable":{}}}}}`),
-		})
-	}
-	object.SetManagedFields(entries)
-	return csaupgrade.UpgradeManagedFields(object, sets.New(managers...), v1alpha1.FieldManager)
-}
-
-// planHandOver keeps a Deployment's count from falling back to 1 when llmkube stops stating it.
-func (p *planner) planHandOver(it *item) {
-	if _, stated, _ := unstructured.NestedFieldNoCopy(it.Steps.Desired.Object, "spec", "replicas"); stated || !it.is("Deployment") {
-		return
-	}
-	count, _, _ := unstructured.NestedInt64(it.before.Object, "spec", "replicas")
-	ours := it.owns("replicas")
-	switch suspended := v1alpha1.ServingOf(it.live.GetAnnotations()).Suspended; {
-	case count == 0 && it.rendered && (suspended || ours && it.Action != Adopt):
-		// An autoscaler never starts from 0.
-		it.Steps.HandOver, it.Steps.Resume = new(p.minReplicas(it)), true
-	case ours:
-		it.Steps.HandOver = &count
-		it.Notes = append(it.Notes, fmt.Sprintf("keeps its %d replicas, and leaves their number to others", count))
-	}
-}
-
-func (p *planner) minReplicas(deployment *item) int64 {
-	if it := p.desired[autoscalerOf(deployment.Object)]; it != nil {
-		return max(it.minReplicas, 1)
-	}
-	return 1
 }

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/ownership"
 )
 
 // A set is recorded as a Kubernetes ApplySet, whose parent is a ConfigMap.
@@ -141,7 +142,7 @@ func (p *planner) joinSet(it *item) {
 	switch {
 	case p.set != nil:
 		id, name = p.set.id, p.options.Namespace+"/"+p.options.Set
-	case it.live != nil && appliedByUs(it.live):
+	case it.live != nil && ownership.Applied(it.live):
 		id, name = it.live.GetLabels()[labelPartOf], it.live.GetAnnotations()[annotationSet]
 	}
 	if id == "" || name == "" {

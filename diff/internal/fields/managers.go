@@ -5,21 +5,10 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 )
-
-// OurEntry returns llmkube's Apply entry, or nil.
-func OurEntry(managers []metav1.ManagedFieldsEntry) *metav1.ManagedFieldsEntry {
-	for i, entry := range managers {
-		if entry.Manager == v1alpha1.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == "" {
-			return &managers[i]
-		}
-	}
-	return nil
-}
 
 // setOf returns an empty set for an entry that cannot be read.
 func setOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
@@ -35,12 +24,6 @@ func OwnsSpecField(managers []metav1.ManagedFieldsEntry, names []string, field s
 	return slices.ContainsFunc(managers, func(entry metav1.ManagedFieldsEntry) bool {
 		return slices.Contains(names, entry.Manager) && entry.Subresource == "" && setOf(entry).Has(fieldpath.MakePathOrDie("spec", field))
 	})
-}
-
-// OwnsOwner reports whether an owner reference is among llmkube's fields.
-func OwnsOwner(managers []metav1.ManagedFieldsEntry, uid types.UID) bool {
-	entry := OurEntry(managers)
-	return entry != nil && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), string(uid))
 }
 
 // Managers names the others who set fields outside status: any, or those below one top-level field.

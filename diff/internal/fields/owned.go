@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/llmkube/llmkube/internal/ownership"
 )
 
 // Matcher finds objects that an apply would not change, without asking the server.
@@ -30,7 +32,7 @@ type keyedItem struct {
 // OwnsExactly reports whether the fields that llmkube owns on a live object are the desired
 // ones, with the desired values. It may miss an unchanged object, but never passes a changed one.
 func (m *Matcher) OwnsExactly(managers []metav1.ManagedFieldsEntry, live, desired map[string]any) bool {
-	entry := OurEntry(managers)
+	entry := ownership.Entry(managers)
 	if entry == nil || entry.FieldsV1 == nil || entry.APIVersion != desired["apiVersion"] {
 		return false
 	}

@@ -1,0 +1,57 @@
+// Package apierror reads the API server's refusals.
+package apierror
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+)
+
+var (
+	unauthorized = regexp.MustCompile(`cannot (patch|update|create) resource`)
+	fieldPath    = regexp.MustCompile(`[ \n]\.([A-Za-z][\w.-]*): (expected|field not declared)`)
+	// quotedValue is the server repeating a whole struct or list.
+	quotedValue = regexp.MustCompile(`(?s)^Invalid value: (?:[{\[]|\w+\.\w+\{|map\[).*[}\]]: `)
+)
+
+// LacksWriteAccess reports whether authorization, and not admission, refused a write.
+func LacksWriteAccess(err error) bool {
+	return apierrors.IsForbidden(err) && unauthorized.MatchString(err.Error())
+}
+
+// Explain shortens the API server's error about an object. For a Secret it keeps
+// only the fields and the kind of fault, as the server's text may repeat a value.
+func Explain(object v1alpha1.Ref, err error) string {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return err.Error()
+	}
+	secret := object.Kind == "Secret"
+	var causes []string
+	if details := status.Status().Details; details != nil && apierrors.IsInvalid(err) {
+		for _, cause := range details.Causes {
+			message := quotedValue.ReplaceAllString(cause.Message, "")
+			if secret && !strings.HasPrefix(message, "Forbidden") {
+				message, _, _ = strings.Cut(cause.Message, ":")
+			}
+			causes = append(causes, strings.TrimPrefix(cause.Field+": "+message, ": "))
+		}
+	}
+	if len(causes) == 0 && secret && !unauthorized.MatchString(err.Error()) {
+		for _, match := range fieldPath.FindAllStringSubmatch(err.Error(), -1) {
+			causes = append(causes, match[1]+": wrong type or unknown field")
+		}
+		if len(causes) == 0 {
+			return "check that data is base64 and stringData is quoted text (the server's answer may hold values, and is not shown)"
+		}
+	}
+	if len(causes) == 0 {
+		return strings.Join(strings.Fields(err.Error()), " ")
+	}
+	return strings.Join(slices.Compact(causes), "; ")
+}
