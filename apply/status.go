@@ -1,251 +1,49 @@
 package apply
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
-// Phase is how far a service has come.
-type Phase string
+type (
+	// Status is the state of a service, a prefetch or a passed-through object.
+	// Its fields are those of an entry in the output of llmkube status -o json.
+	Status = status.Status
+	// Phase is how far a service has come.
+	Phase = status.Phase
+	// Progress is that of one download.
+	Progress = status.Progress
+)
 
 // The phases.
 const (
 	// PhaseMissing: the service has not been applied.
-	PhaseMissing     Phase = "Missing"
-	PhaseProgressing Phase = "Progressing"
-	PhaseReady       Phase = "Ready"
+	PhaseMissing     = status.PhaseMissing
+	PhaseProgressing = status.PhaseProgressing
+	PhaseReady       = status.PhaseReady
 	// PhaseStopped: it has zero replicas, and PhaseSuspended that by spec.suspend.
-	PhaseStopped   Phase = "Stopped"
-	PhaseSuspended Phase = "Suspended"
+	PhaseStopped   = status.PhaseStopped
+	PhaseSuspended = status.PhaseSuspended
 	// PhaseFailed: more waiting is unlikely to help.
-	PhaseFailed Phase = "Failed"
+	PhaseFailed = status.PhaseFailed
 )
-
-// Status is the state of a service, a prefetch or a passed-through object.
-type Status struct {
-	Object v1alpha1.Ref `json:"object"`
-	// Service names the service that the object runs, if it runs one.
-	Service string `json:"service,omitempty"`
-	Model   string `json:"model,omitempty"`
-	Runtime string `json:"runtime,omitempty"`
-	Phase   Phase  `json:"phase"`
-	// Ready counts the pods of the current template that are ready.
-	Ready   int32 `json:"ready"`
-	Desired int32 `json:"desired"`
-	// Reason is one word for what it waits for or what went wrong, and Message one line.
-	Reason  string `json:"reason,omitempty"`
-	Message string `json:"message,omitempty"`
-	// Log holds the last lines of a server that crashed.
-	Log []string `json:"log,omitempty"`
-	// Download is set while weights are arriving.
-	Download *Progress `json:"download,omitempty"`
-	Endpoint string    `json:"endpoint,omitempty"`
-}
-
-// Progress is that of one file. Total is 0 if the source does not say.
-type Progress struct {
-	Bytes int64 `json:"bytes"`
-	Total int64 `json:"total,omitempty"`
-}
-
-// Settled reports whether there is nothing left to wait for.
-func (s Status) Settled() bool { return s.Phase != PhaseProgressing && s.Phase != PhaseMissing }
-
-// SourceFailed reports whether the weights are missing, forbidden or wrong.
-func (s Status) SourceFailed() bool {
-	return s.Phase == PhaseFailed && slices.Contains([]string{"SourceNotFound", "SourceForbidden", "ChecksumMismatch"}, s.Reason)
-}
 
 // Observe returns the status of the services and prefetches in a namespace, or
 // with "" in all. With a service's name it looks at that one alone.
 func (c Cluster) Observe(ctx context.Context, namespace, service string) ([]Status, error) {
-	o := &observation{cluster: c, namespace: namespace, service: service}
-	selector := client.MatchingLabels{v1alpha1.LabelManagedBy: v1alpha1.FieldManager}
-	if service != "" {
-		selector[v1alpha1.LabelService] = service
-	}
-	var deployments appsv1.DeploymentList
-	var services corev1.ServiceList
-	var jobs batchv1.JobList
-	var hostSpecs corev1.ConfigMapList
-	for _, list := range []client.ObjectList{&deployments, &services} {
-		if err := c.List(ctx, list, client.InNamespace(namespace), selector); err != nil {
-			return nil, err
-		}
-	}
-	o.list(ctx, &jobs, client.InNamespace(namespace), selector)
-	o.list(ctx, &hostSpecs, client.InNamespace(namespace), selector)
-	endpoints := map[client.ObjectKey]string{}
-	for i := range services.Items {
-		service := &services.Items[i]
-		endpoints[client.ObjectKey{Namespace: service.Namespace, Name: service.Labels[v1alpha1.LabelService]}] = endpointOf(service)
-	}
-	statuses := []Status{}
-	for i := range deployments.Items {
-		if deployment := &deployments.Items[i]; deployment.Labels[v1alpha1.LabelService] != "" {
-			status := o.ofDeployment(ctx, deployment)
-			status.Endpoint = endpoints[client.ObjectKeyFromObject(deployment)]
-			statuses = append(statuses, status)
-		}
-	}
-	for i := range hostSpecs.Items {
-		if spec := &hostSpecs.Items[i]; spec.Labels[v1alpha1.LabelMetal] != "" {
-			status := o.ofHosts(ctx, spec)
-			status.Endpoint = endpoints[client.ObjectKey{Namespace: spec.Namespace, Name: spec.Labels[v1alpha1.LabelService]}]
-			statuses = append(statuses, status)
-		}
-	}
-	for i := range jobs.Items {
-		statuses = append(statuses, o.ofJob(ctx, &jobs.Items[i]))
-	}
-	slices.SortFunc(statuses, func(a, b Status) int { return a.Object.Compare(b.Object) })
-	return statuses, o.err
+	return status.Observer(c).Observe(ctx, namespace, service)
 }
 
-// ObservePrefetch returns the status of a Model's prefetch, if it has one.
-func (c Cluster) ObservePrefetch(ctx context.Context, namespace, model string) ([]Status, error) {
-	o := &observation{cluster: c, namespace: namespace, service: model}
-	var jobs batchv1.JobList
-	o.list(ctx, &jobs, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelPrefetch: v1alpha1.LabelValue(model)})
-	var statuses []Status
-	for i := range jobs.Items {
-		statuses = append(statuses, o.ofJob(ctx, &jobs.Items[i]))
-	}
-	return statuses, o.err
+// StatusOf returns the status of the services and prefetches among some rendered
+// objects, and of the passed-through ones that take time to become ready.
+func (c Cluster) StatusOf(ctx context.Context, objects []*unstructured.Unstructured) ([]Status, error) {
+	return status.Observer(c).StatusOf(ctx, objects)
 }
 
-func endpointOf(service *corev1.Service) string {
-	if len(service.Spec.Ports) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("http://%s.%s.svc:%d%s", service.Name, service.Namespace, service.Spec.Ports[0].Port, service.Annotations[v1alpha1.AnnotationEndpointPath])
-}
-
-// observation reads pods and their surroundings once, and only if some service is not ready.
-type observation struct {
-	cluster            Cluster
-	namespace, service string
-	pods               *corev1.PodList
-	replicaSets        *appsv1.ReplicaSetList
-	events             map[string]*corev1.EventList
-	err                error
-}
-
-// list treats a kind that may not be read as empty: the status is then only less detailed.
-func (o *observation) list(ctx context.Context, list client.ObjectList, options ...client.ListOption) {
-	if err := o.cluster.List(ctx, list, options...); err != nil && !apierrors.IsForbidden(err) {
-		o.err = cmp.Or(o.err, err)
-	}
-}
-
-func (o *observation) ofDeployment(ctx context.Context, deployment *appsv1.Deployment) Status {
-	status := Status{
-		Object:  v1alpha1.Ref{Group: "apps", Kind: "Deployment", Namespace: deployment.Namespace, Name: deployment.Name},
-		Service: deployment.Name,
-		Model:   deployment.Labels[v1alpha1.LabelModel], Runtime: deployment.Labels[v1alpha1.LabelRuntime],
-		Phase: PhaseProgressing, Desired: *cmp.Or(deployment.Spec.Replicas, new(int32(1))),
-	}
-	seen := deployment.Status
-	// The Available condition will not do: with one replica and maxUnavailable 1 it is true with no pod.
-	switch current := seen.ObservedGeneration >= deployment.Generation; {
-	case status.Desired == 0 && v1alpha1.ServingOf(deployment.Annotations).Suspended:
-		status.Phase = PhaseSuspended
-	case status.Desired == 0:
-		status.Phase = PhaseStopped
-	case !current:
-		status.Reason, status.Message = "Pending", "waiting for the Deployment controller"
-	case seen.UpdatedReplicas == status.Desired && seen.Replicas == status.Desired && seen.ReadyReplicas >= status.Desired:
-		status.Phase, status.Ready = PhaseReady, status.Desired
-	default:
-		o.explainRollout(ctx, deployment, &status)
-	}
-	return status
-}
-
-func (o *observation) explainRollout(ctx context.Context, deployment *appsv1.Deployment, status *Status) {
-	current, stopping := o.podsOf(ctx, deployment)
-	verdict := finding{reason: "Pending", message: "waiting for a pod"}
-	if stopping > 0 {
-		verdict = finding{reason: "Draining", message: "waiting for the old pod to finish its requests"}
-	}
-	for _, pod := range current {
-		if IsReady(pod) {
-			status.Ready++
-		} else if found := o.diagnose(ctx, pod); found.outranks(verdict) && (stopping == 0 || found.reason != reasonNoGPU) {
-			verdict = found
-		}
-	}
-	for _, condition := range deployment.Status.Conditions {
-		switch {
-		case condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue:
-			verdict = finding{reason: "PodRefused", message: "pods are refused: " + condition.Message, rank: stuck}.
-				hopelessAfter(condition.LastTransitionTime, patience, stopping == 0)
-		case condition.Reason == "ProgressDeadlineExceeded":
-			verdict.rank = hopeless
-		}
-	}
-	verdict.fill(status)
-}
-
-// podsOf returns the pods of a Deployment's newest template, and the number of its pods that are stopping.
-func (o *observation) podsOf(ctx context.Context, deployment *appsv1.Deployment) (current []*corev1.Pod, stopping int) {
-	if o.pods == nil {
-		o.pods, o.replicaSets = &corev1.PodList{}, &appsv1.ReplicaSetList{}
-		var selector client.ListOption = client.HasLabels{v1alpha1.LabelService}
-		if o.service != "" {
-			selector = client.MatchingLabels{v1alpha1.LabelService: o.service}
-		}
-		o.list(ctx, o.pods, client.InNamespace(o.namespace), selector)
-		o.list(ctx, o.replicaSets, client.InNamespace(o.namespace), selector)
-	}
-	const revision = "deployment.kubernetes.io/revision"
-	newest := slices.IndexFunc(o.replicaSets.Items, func(set appsv1.ReplicaSet) bool {
-		return metav1.IsControlledBy(&set, deployment) && set.Annotations[revision] == deployment.Annotations[revision]
-	})
-	for i := range o.pods.Items {
-		switch pod := &o.pods.Items[i]; {
-		case pod.Namespace != deployment.Namespace || pod.Labels[v1alpha1.LabelService] != deployment.Name:
-		case pod.DeletionTimestamp != nil:
-			stopping++
-		case newest >= 0 && metav1.IsControlledBy(pod, &o.replicaSets.Items[newest]):
-			current = append(current, pod)
-		}
-	}
-	return current, stopping
-}
-
-func (o *observation) ofJob(ctx context.Context, job *batchv1.Job) Status {
-	status := Status{
-		Object: v1alpha1.Ref{Group: "batch", Kind: "Job", Namespace: job.Namespace, Name: job.Name},
-		Model:  job.Labels[v1alpha1.LabelPrefetch], Phase: PhaseProgressing, Desired: 1,
-	}
-	if job.Status.Succeeded > 0 {
-		status.Phase, status.Ready = PhaseReady, 1
-		return status
-	}
-	verdict := finding{reason: "Pending", message: "waiting for a pod"}
-	var pods corev1.PodList
-	o.list(ctx, &pods, client.InNamespace(job.Namespace), client.MatchingLabels{batchv1.ControllerUidLabel: string(job.UID)})
-	if len(pods.Items) > 0 {
-		newest := slices.MaxFunc(pods.Items, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-		verdict = o.diagnose(ctx, &newest)
-	}
-	for _, condition := range job.Status.Conditions {
-		if condition.Type == batchv1.JobFailed && condition.Status == corev1.ConditionTrue {
-			verdict.rank, verdict.message = hopeless, verdict.message+" (delete the Job and apply to try again)"
-		}
-	}
-	verdict.fill(&status)
-	return status
+// Masked passes all that statuses quote from pods through a mask.
+func Masked(statuses []Status, mask func(string) string) []Status {
+	return status.Masked(statuses, mask)
 }

@@ -24,8 +24,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/internal/host"
+	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/internal/telemetry"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/testmodel"
@@ -61,7 +61,7 @@ func (w *world) servingHosts(service string) (hosts []string) {
 	var slots discoveryv1.EndpointSliceList
 	must(w.T, w.List(w.T.Context(), &slots, client.InNamespace(w.Name), client.MatchingLabels{v1alpha1.LabelService: service}))
 	for _, slot := range slots.Items {
-		if apply.InService(&slot) {
+		if status.InService(&slot) {
 			hosts = append(hosts, slot.Labels[v1alpha1.LabelHost])
 		}
 	}
@@ -124,8 +124,8 @@ func TestHostsShareReplicasAndFenceEachOther(t *testing.T) {
 	wantTokens(t, w.address("chat"), "")
 	must(t, agents[second].Process.Kill())
 	testcluster.Eventually(t, "the third host fences it", func() bool { return len(w.servingHosts("chat")) == 0 })
-	status, _ := run(t, "", binary, "status", "-n", w.Name)
-	wantText(t, status, "Lease")
+	printed, _ := run(t, "", binary, "status", "-n", w.Name)
+	wantText(t, printed, "Lease")
 }
 
 func TestHostRefusesWithAReason(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/panics"
 )
 
 // How long each class of error waits.
@@ -49,6 +50,8 @@ type Loop[Key comparable] struct {
 	// Work returns when to run again, or 0 for not until the key is added.
 	Work    func(ctx context.Context, key Key) (time.Duration, error)
 	Workers int
+	// OnPanic, if set, hears of a panic in Work. That ends one run, which is then retried like any that failed.
+	OnPanic func(key Key, err error)
 
 	mutex    sync.Mutex
 	queue    workqueue.TypedDelayingInterface[Key]
@@ -103,13 +106,22 @@ func (l *Loop[Key]) work(ctx context.Context, key Key) time.Duration {
 	l.mutex.Lock()
 	l.busy++
 	l.mutex.Unlock()
-	after, err := l.Work(ctx, key)
+	after, err := l.guardedWork(ctx, key)
+	if _, panicked := errors.AsType[*panics.Error](err); panicked && l.OnPanic != nil {
+		l.OnPanic(key, err)
+	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if l.busy--; err == nil {
+	l.busy--
+	if err == nil {
 		delete(l.failures, key)
 		return after
 	}
 	l.failures[key]++
 	return RetryAfter(err, l.failures[key])
+}
+
+func (l *Loop[Key]) guardedWork(ctx context.Context, key Key) (_ time.Duration, err error) {
+	defer panics.Recover(&err)
+	return l.Work(ctx, key)
 }

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/llmkube/llmkube/apply"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 // process is a long-running llmkube, measured through its own metrics.
@@ -72,7 +72,7 @@ func (p *process) metric(name, holding string) float64 {
 			lines.WriteString(line)
 		}
 	}
-	sum, _ := apply.SumMetrics(lines.String(), []string{name})
+	sum, _ := status.SumMetrics(lines.String(), []string{name})
 	return sum
 }
 

@@ -89,8 +89,13 @@ func New(options Options) *Host {
 	return h
 }
 
-// Ready reports whether the host is in touch with its cluster.
-func (h *Host) Ready() bool { return h.cached.Load() != nil && h.connectedSince.Load() != 0 }
+// Ready fails while the host is not in touch with its cluster.
+func (h *Host) Ready() error {
+	if h.cached.Load() == nil || h.connectedSince.Load() == 0 {
+		return errors.New("not in touch with the cluster")
+	}
+	return nil
+}
 
 // Run serves until the context ends, and then drains and stops its servers.
 func (h *Host) Run(ctx context.Context, config *rest.Config) (err error) {

@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/internal/lease"
 	"github.com/llmkube/llmkube/internal/pause"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 // heartbeat renews the host's Leases, whatever its services are busy with.
@@ -89,7 +89,7 @@ func (f *Fence) Check(ctx context.Context) {
 	}
 	for i := range slots.Items {
 		slot := &slots.Items[i]
-		if host := slot.Labels[v1alpha1.LabelHost]; apply.InService(slot) && !apply.HostAlive(leases.Items, slot.Namespace, host) {
+		if host := slot.Labels[v1alpha1.LabelHost]; status.InService(slot) && !status.HostAlive(leases.Items, slot.Namespace, host) {
 			err := takeOutOfService(ctx, f.Client, slot)
 			f.Log.Warn("a host's Lease has lapsed; taking its endpoint out of service", "host", host, "endpoint", slot.Namespace+"/"+slot.Name, "error", err)
 		}

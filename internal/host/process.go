@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/apply"
+	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/render"
 )
 
@@ -180,13 +180,21 @@ func (p *process) awaitIdle(ctx context.Context, limit time.Duration) {
 		_ = p.pause(ctx, min(limit, 30*time.Second))
 		return
 	}
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
-		metrics, answered := p.ask(ctx, "/metrics")
-		requests, _ := apply.SumMetrics(metrics, []string{"llamacpp:requests_processing", "llamacpp:requests_deferred"})
-		if requests == 0 && (answered || metrics != "") || p.pause(ctx, 250*time.Millisecond) != nil {
-			return
-		}
+	status.AwaitIdle(ctx, status.IdleWait{Since: time.Now(), Limit: limit, Requests: p.requests}, func(string) {})
+}
+
+func (p *process) requests(ctx context.Context) (float64, error) {
+	select {
+	case <-p.exited:
+		return 0, nil
+	default:
 	}
+	metrics, answered := p.ask(ctx, "/metrics")
+	if !answered && metrics == "" {
+		return 0, errors.New("the server does not answer")
+	}
+	requests, _ := status.SumMetrics(metrics, []string{"llamacpp:requests_processing", "llamacpp:requests_deferred"})
+	return requests, nil
 }
 
 func (p *process) end() {

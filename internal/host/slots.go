@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/apply"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 // A replica's slot is an EndpointSlice with a numbered name. The API server lets only one
@@ -85,7 +85,7 @@ func (h *Host) take(ctx context.Context, key types.NamespacedName, spec *corev1.
 		switch {
 		case i < 0:
 			err = h.direct.Create(ctx, slot)
-		case v1alpha1.HostStatusOf(taken[i].Annotations).Failed && !apply.InService(&taken[i]), h.abandoned(ctx, &taken[i]):
+		case v1alpha1.HostStatusOf(taken[i].Annotations).Failed && !status.InService(&taken[i]), h.abandoned(ctx, &taken[i]):
 			slot.ResourceVersion = taken[i].ResourceVersion
 			err = h.direct.Update(ctx, slot)
 		default:
@@ -102,9 +102,9 @@ func (h *Host) take(ctx context.Context, key types.NamespacedName, spec *corev1.
 func (h *Host) abandoned(ctx context.Context, slot *discoveryv1.EndpointSlice) bool {
 	since := h.connectedSince.Load()
 	var leases coordinationv1.LeaseList
-	return !apply.InService(slot) && since != 0 && time.Since(time.Unix(0, since)) > h.LeaseDuration &&
+	return !status.InService(slot) && since != 0 && time.Since(time.Unix(0, since)) > h.LeaseDuration &&
 		h.direct.List(ctx, &leases, client.InNamespace(slot.Namespace), client.HasLabels{v1alpha1.LabelHost}) == nil &&
-		!apply.HostAlive(leases.Items, slot.Namespace, slot.Labels[v1alpha1.LabelHost])
+		!status.HostAlive(leases.Items, slot.Namespace, slot.Labels[v1alpha1.LabelHost])
 }
 
 // slice describes a slot. It has an endpoint only with a port.

@@ -84,7 +84,12 @@ func New(options Options) *Router {
 // a Service lags behind its pods, and returns when the last answer is complete.
 func (r *Router) Serve(ctx context.Context, listener net.Listener, linger time.Duration) error {
 	mux := http.NewServeMux()
-	telemetry.Handle(mux, r.metrics.registry, func() bool { return !r.draining.Load() })
+	telemetry.Handle(mux, r.metrics.registry, func() error {
+		if r.draining.Load() {
+			return errors.New("stopping")
+		}
+		return nil
+	})
 	for _, path := range []string{chatPath, "/v1/completions", "/v1/embeddings", "/v1/rerank"} {
 		mux.HandleFunc("POST "+path, r.handle)
 	}

@@ -89,19 +89,19 @@ func verbOf(request *http.Request) string {
 	return strings.ToLower(request.Method)
 }
 
-// Handle adds /metrics, /healthz and /readyz to a mux.
-func Handle(mux *http.ServeMux, registry *prometheus.Registry, ready func() bool) {
+// Handle adds /metrics, /healthz and /readyz to a mux. ready returns why the process is not.
+func Handle(mux *http.ServeMux, registry *prometheus.Registry, ready func() error) {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !ready() {
-			w.WriteHeader(http.StatusServiceUnavailable)
+		if err := ready(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})
 }
 
 // Serve listens at once, and serves until the context ends. An empty address serves nothing.
-func Serve(ctx context.Context, address string, registry *prometheus.Registry, ready func() bool) error {
+func Serve(ctx context.Context, address string, registry *prometheus.Registry, ready func() error) error {
 	if address == "" {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/reconcile"
 )
 
@@ -178,8 +179,9 @@ func (r *record) holdRestarts(ctx context.Context, access apply.Cluster, plan *d
 		if r.heldSince.IsZero() {
 			r.heldSince = time.Now()
 		}
-		requests, err := access.Requests(ctx, change.Object.Namespace, change.Service, hold.Probe)
-		if busy := requests > 0 || err != nil && !errors.Is(err, apply.ErrCannotAsk); busy && time.Since(r.heldSince) < time.Duration(hold.Seconds)*time.Second {
+		wait := status.Observer(access).IdleWait(change.Object.Namespace, change.Service, hold.Probe)
+		wait.Since, wait.Limit = r.heldSince, time.Duration(hold.Seconds)*time.Second
+		if waiting, _ := wait.Check(ctx); waiting {
 			withhold(change)
 			r.waiting, r.waitingReason = "the restart waits for requests in flight to finish", "WaitingForIdle"
 			return holdPoll

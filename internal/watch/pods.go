@@ -16,14 +16,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/apply"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 // annotationStarting marks protection as llmkube's own, to be lifted when the pod is ready.
 const annotationStarting = "inference.llmkube.dev/protected-startup"
 
 // tendPods acts on a service's pods, never on its template, and returns when it next has to.
-func (c *controller) tendPods(ctx context.Context, seen apply.Status) (time.Duration, error) {
+func (c *controller) tendPods(ctx context.Context, seen status.Status) (time.Duration, error) {
 	if seen.Object.Kind != "Deployment" {
 		return 0, nil
 	}
@@ -38,13 +38,13 @@ func (c *controller) tendPods(ctx context.Context, seen apply.Status) (time.Dura
 	serving := v1alpha1.ServingOf(deployment.Annotations)
 	for i := range pods.Items {
 		// A pod that cannot start must not pin its node for ever.
-		if err := c.protect(ctx, &pods.Items[i], serving.ProtectStartup && seen.Phase != apply.PhaseFailed); err != nil {
+		if err := c.protect(ctx, &pods.Items[i], serving.ProtectStartup && seen.Phase != status.PhaseFailed); err != nil {
 			return 0, err
 		}
 	}
 	// One at a time: only while every replica is there and ready.
-	settled := seen.Phase == apply.PhaseReady && len(pods.Items) == int(seen.Desired) &&
-		!slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return !apply.IsReady(&pod) })
+	settled := seen.Phase == status.PhaseReady && len(pods.Items) == int(seen.Desired) &&
+		!slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return !status.IsReady(&pod) })
 	if serving.MaxPodSeconds == 0 || !settled {
 		return 0, nil
 	}
@@ -54,7 +54,7 @@ func (c *controller) tendPods(ctx context.Context, seen apply.Status) (time.Dura
 
 func (c *controller) protect(ctx context.Context, pod *corev1.Pod, wanted bool) error {
 	ours, protected := pod.Annotations[annotationStarting] != "", pod.Annotations[v1alpha1.AnnotationDoNotDisrupt] != ""
-	wanted = wanted && !apply.IsReady(pod)
+	wanted = wanted && !status.IsReady(pod)
 	if pod.DeletionTimestamp != nil || wanted == ours || protected && !ours {
 		return nil
 	}
@@ -70,8 +70,12 @@ func (c *controller) retire(ctx context.Context, pod *corev1.Pod, serving v1alph
 	if overdue < 0 {
 		return -overdue, nil
 	}
-	if serving.BusyPodSeconds < 0 || overdue.Seconds() < float64(serving.BusyPodSeconds) {
-		if requests, err := c.access.PodRequests(ctx, pod, *serving.Idle); requests > 0 || err != nil && !errors.Is(err, apply.ErrCannotAsk) {
+	wait := status.IdleWait{
+		Since: time.Now().Add(-overdue), Limit: time.Duration(min(serving.BusyPodSeconds, century)) * time.Second,
+		Requests: func(ctx context.Context) (float64, error) { return c.access.PodRequests(ctx, pod, *serving.Idle) },
+	}
+	if serving.BusyPodSeconds != 0 {
+		if waiting, _ := wait.Check(ctx); waiting {
 			return holdPoll, nil
 		}
 	}

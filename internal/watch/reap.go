@@ -19,9 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/pause"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 // activity is what one replica has seen of a service. None of it is stored, so none of it can be lost
@@ -84,13 +84,13 @@ func (c *controller) tendSleeper(ctx context.Context, deployment *appsv1.Deploym
 	if err != nil || len(statuses) == 0 {
 		return err
 	}
-	status, limit, reason := statuses[0], serving.Sleep.TTL.Duration, "Idle"
-	if status.Phase == apply.PhaseFailed && ready == 0 {
-		return c.scale(ctx, deployment, serving.Sleep.Floor, "WakeFailed", status.Reason)
+	seen, limit, reason := statuses[0], serving.Sleep.TTL.Duration, "Idle"
+	if seen.Phase == status.PhaseFailed && ready == 0 {
+		return c.scale(ctx, deployment, serving.Sleep.Floor, "WakeFailed", seen.Reason)
 	}
-	if status.Phase == apply.PhaseProgressing {
+	if seen.Phase == status.PhaseProgressing {
 		// A load shows no progress, but its startup probe ends one that hangs.
-		signs, busy = fmt.Sprint(signs, status.Reason, status.Download), busy || status.Reason == "Loading"
+		signs, busy = fmt.Sprint(signs, seen.Reason, seen.Download), busy || seen.Reason == "Loading"
 		limit, reason = max(limit, cmp.Or(c.Timing.Stuck, 30*time.Minute)), "WakeStuck"
 	} else {
 		var claim coordinationv1.Lease
@@ -117,7 +117,7 @@ func (c *controller) trafficOf(ctx context.Context, deployment *appsv1.Deploymen
 	var work float64
 	for i := range pods.Items {
 		pod := &pods.Items[i]
-		if !apply.IsReady(pod) {
+		if !status.IsReady(pod) {
 			continue
 		}
 		requests, err := c.access.PodRequests(ctx, pod, *serving.Idle)
@@ -128,7 +128,7 @@ func (c *controller) trafficOf(ctx context.Context, deployment *appsv1.Deploymen
 		if err != nil {
 			return "", false, 0, err
 		}
-		done, _ := apply.SumMetrics(metrics, serving.Idle.Counters)
+		done, _ := status.SumMetrics(metrics, serving.Idle.Counters)
 		work, busy, ready = work+done, busy || requests > 0, ready+1
 	}
 	return fmt.Sprint(ready, work), busy, ready, nil

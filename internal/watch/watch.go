@@ -75,8 +75,13 @@ func New(options Options) *Watcher {
 	return w
 }
 
-// Ready reports whether this replica could lead some cluster at once.
-func (w *Watcher) Ready() bool { return w.synced.Load() > 0 }
+// Ready fails unless this replica could lead some cluster at once.
+func (w *Watcher) Ready() error {
+	if w.synced.Load() == 0 {
+		return errors.New("no cluster has been read")
+	}
+	return nil
+}
 
 // Run returns when the context has ended and all work has stopped.
 func (w *Watcher) Run(ctx context.Context) {

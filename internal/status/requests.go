@@ -1,4 +1,4 @@
-package apply
+package status
 
 import (
 	"context"
@@ -17,11 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/diff"
 )
 
 const (
-	idlePoll       = 500 * time.Millisecond
 	askTimeout     = 5 * time.Second
 	maxAnswerBytes = 8 << 20
 )
@@ -29,45 +27,8 @@ const (
 // ErrCannotAsk says that a pod, or the API server, will never tell whether it is idle.
 var ErrCannotAsk = errors.New("the pods cannot be asked")
 
-// hold returns when a Deployment's pods are idle, or the time for that is up.
-func (r *run) hold(ctx context.Context, change *diff.Change) {
-	limit := time.Duration(change.Steps.Hold.Seconds) * time.Second
-	deadline, said := time.Now().Add(limit), ""
-	say := func(news string) {
-		if news != said {
-			said = news
-			r.report(Event{Object: change.Object, Action: change.Action, Waiting: r.plan.Mask(news)})
-		}
-	}
-	for ctx.Err() == nil {
-		requests, err := r.cluster.Requests(ctx, change.Object.Namespace, change.Service, change.Steps.Hold.Probe)
-		switch {
-		case err == nil && requests == 0:
-			return
-		case errors.Is(err, ErrCannotAsk):
-			say("not waiting for idle, as " + err.Error())
-			return
-		case time.Now().After(deadline):
-			say(fmt.Sprintf("not idle after %s; rolling out anyway", limit))
-			return
-		case err != nil:
-			say("waiting for idle: " + err.Error())
-		default:
-			say(fmt.Sprintf("waiting up to %s for requests in flight to finish", limit))
-		}
-		sleep(ctx, idlePoll)
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
-}
-
 // Requests counts the running and queued requests of a service's ready pods.
-func (c Cluster) Requests(ctx context.Context, namespace, service string, probe v1alpha1.IdleProbe) (float64, error) {
+func (c Observer) Requests(ctx context.Context, namespace, service string, probe v1alpha1.IdleProbe) (float64, error) {
 	var pods corev1.PodList
 	if err := c.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels(v1alpha1.Selector(service))); err != nil {
 		return 0, classifyRefusal(err)
@@ -87,7 +48,7 @@ func (c Cluster) Requests(ctx context.Context, namespace, service string, probe 
 }
 
 // PodRequests counts the running and queued requests of one pod.
-func (c Cluster) PodRequests(ctx context.Context, pod *corev1.Pod, probe v1alpha1.IdleProbe) (float64, error) {
+func (c Observer) PodRequests(ctx context.Context, pod *corev1.Pod, probe v1alpha1.IdleProbe) (float64, error) {
 	if len(probe.Gauges) == 0 {
 		_, err := c.ask(ctx, pod, probe.Port, probe.Path)
 		if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsForbidden(err) {
@@ -108,7 +69,7 @@ func (c Cluster) PodRequests(ctx context.Context, pod *corev1.Pod, probe v1alpha
 }
 
 // PodMetrics returns a server's metrics; for one with several models, those of all that are loaded.
-func (c Cluster) PodMetrics(ctx context.Context, pod *corev1.Pod, probe v1alpha1.IdleProbe) (string, error) {
+func (c Observer) PodMetrics(ctx context.Context, pod *corev1.Pod, probe v1alpha1.IdleProbe) (string, error) {
 	paths := []string{probe.Path}
 	if probe.ModelsPath != "" {
 		answer, err := c.ask(ctx, pod, probe.Port, probe.ModelsPath)
@@ -142,7 +103,7 @@ func (c Cluster) PodMetrics(ctx context.Context, pod *corev1.Pod, probe v1alpha1
 	return metrics.String(), nil
 }
 
-func (c Cluster) ask(ctx context.Context, pod *corev1.Pod, port int32, target string) (string, error) {
+func (c Observer) ask(ctx context.Context, pod *corev1.Pod, port int32, target string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	// During a rollout, pods may differ in their port.

@@ -1,4 +1,4 @@
-package apply
+package status
 
 import (
 	"cmp"
@@ -65,7 +65,9 @@ func (o *observation) diagnose(ctx context.Context, pod *corev1.Pod) finding {
 		return finding{reason: pod.Status.Reason, message: pod.Status.Message, rank: stuck}
 	}
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if ended := container.State.Terminated; !container.Ready && (ended == nil || ended.ExitCode != 0 || container.RestartCount > 0 && !isDownloader(container)) {
+		ended := container.State.Terminated
+		completed := ended != nil && ended.ExitCode == 0 && (container.RestartCount == 0 || isDownloader(container))
+		if !container.Ready && !completed {
 			return o.diagnoseContainer(ctx, pod, container)
 		}
 	}
@@ -75,6 +77,8 @@ func (o *observation) diagnose(ctx context.Context, pod *corev1.Pod) finding {
 func isDownloader(container corev1.ContainerStatus) bool {
 	return strings.HasPrefix(container.Name, v1alpha1.DownloaderContainer)
 }
+
+var claimEvents = []string{"FailedBinding", "ProvisioningFailed", "Provisioning", "ExternalProvisioning"}
 
 var insufficientGPU = regexp.MustCompile(`Insufficient ([\w.-]+/[\w.-]*\w)|cannot allocate all claims`)
 
@@ -89,9 +93,11 @@ func (o *observation) diagnoseUnscheduled(ctx context.Context, pod *corev1.Pod, 
 	} else if strings.Contains(strings.ToLower(why), "persistentvolumeclaim") || strings.Contains(why, "persistent volumes") {
 		found.reason, found.message = "ClaimUnbound", "claim unbound: "+why
 		for _, volume := range pod.Spec.Volumes {
-			if claim := volume.PersistentVolumeClaim; claim == nil {
+			claim := volume.PersistentVolumeClaim
+			if claim == nil {
 				continue
-			} else if event := o.lastEvent(ctx, pod.Namespace, claim.ClaimName, "FailedBinding", "ProvisioningFailed", "Provisioning", "ExternalProvisioning"); event != nil {
+			}
+			if event := o.lastEvent(ctx, pod.Namespace, claim.ClaimName, claimEvents...); event != nil {
 				found.message = "claim " + claim.ClaimName + " is unbound: " + event.Message
 				aided = aided || strings.HasSuffix(event.Reason, "Provisioning")
 			}
@@ -121,7 +127,8 @@ func (o *observation) diagnoseContainer(ctx context.Context, pod *corev1.Pod, co
 		}
 		return found.hopelessAfter(started, 4*patience, true)
 	case strings.HasSuffix(pending.Reason, "Error"):
-		return finding{reason: "BadContainer", message: "cannot start " + container.Name + ": " + pending.Message, rank: stuck}.hopelessAfter(started, patience, true)
+		found := finding{reason: "BadContainer", message: "cannot start " + container.Name + ": " + pending.Message, rank: stuck}
+		return found.hopelessAfter(started, patience, true)
 	case ended != nil && (container.State.Running == nil || justRestarted(container)):
 		return diagnoseExit(container, ended)
 	case container.State.Running != nil && isDownloader(container):
@@ -129,14 +136,16 @@ func (o *observation) diagnoseContainer(ctx context.Context, pod *corev1.Pod, co
 	case container.State.Running != nil:
 		return finding{reason: "Loading", message: "loading the model", rank: working}
 	}
-	if event := o.lastEvent(ctx, pod.Namespace, pod.Name, "FailedMount", "FailedAttachVolume", "Pulling", "Pulled"); event != nil && event.Reason == "Pulling" {
+	event := o.lastEvent(ctx, pod.Namespace, pod.Name, "FailedMount", "FailedAttachVolume", "Pulling", "Pulled")
+	if event != nil && event.Reason == "Pulling" {
 		return finding{reason: "Pulling", message: strings.ToLower(event.Message[:1]) + event.Message[1:], rank: working}
 	} else if event != nil && event.Reason != "Pulled" {
 		noPath := strings.Contains(event.Message, "hostPath type check failed")
 		if noPath && strings.Contains(event.Message, `-source"`) {
 			return finding{reason: "SourceNotFound", message: event.Message, rank: hopeless}
 		}
-		return finding{reason: "VolumeMount", message: event.Message, rank: stuck}.hopelessAfter(started, patience, noPath || strings.Contains(event.Message, "not found"))
+		found := finding{reason: "VolumeMount", message: event.Message, rank: stuck}
+		return found.hopelessAfter(started, patience, noPath || strings.Contains(event.Message, "not found"))
 	}
 	return finding{reason: "Starting", message: "starting", rank: working}
 }
@@ -160,9 +169,11 @@ func diagnoseExit(container corev1.ContainerStatus, ended *corev1.ContainerState
 			restarts = 0
 		}
 	case ended.Reason == "OOMKilled":
-		found.reason, found.message, restarts = "OutOfMemory", container.Name+" ran out of memory; raise resources.memory, or lower the context size", 1
+		restarts = 1
+		found.reason, found.message = "OutOfMemory", container.Name+" ran out of memory; raise resources.memory, or lower the context size"
 	case outOfGPUMemory.MatchString(ended.Message):
-		found.reason, found.message, found.log = "OutOfMemory", "the model does not fit into memory; lower the context size or gpu.layers", lines
+		found.log = lines
+		found.reason, found.message = "OutOfMemory", "the model does not fit into memory; lower the context size or gpu.layers"
 	case last != "":
 		found.message, found.log = found.message+": "+last, lines
 	}
@@ -179,7 +190,8 @@ func (o *observation) downloadProgress(ctx context.Context, pod *corev1.Pod, con
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	log, err := o.cluster.Pods.Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container, TailLines: new(int64(1))}).DoRaw(ctx)
+	lastLine := &corev1.PodLogOptions{Container: container, TailLines: new(int64(1))}
+	log, err := o.cluster.Pods.Pods(pod.Namespace).GetLogs(pod.Name, lastLine).DoRaw(ctx)
 	line := strings.TrimSpace(string(log))
 	if err != nil || line == "" {
 		return found

@@ -1,4 +1,4 @@
-package apply_test
+package status_test
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/llmkube/llmkube/apply"
+	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/internal/testcluster"
 )
 
@@ -70,7 +70,7 @@ func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 
 func TestSumMetrics(t *testing.T) {
 	const text = "# HELP a:running 9\na:running{model=\"x} 5\",rank=\"0\"} 2.0 1700000000\na_running 1\na:running_total 50\nb 7\n"
-	if sum, found := apply.SumMetrics(text, []string{"a:running"}); sum != 3 || !found {
+	if sum, found := status.SumMetrics(text, []string{"a:running"}); sum != 3 || !found {
 		t.Error(sum, found)
 	}
 }

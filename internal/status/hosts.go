@@ -1,4 +1,4 @@
-package apply
+package status
 
 import (
 	"context"
@@ -11,13 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/lease"
 )
 
 // HostAlive reports whether a Metal host's Lease, among some, is in force.
 func HostAlive(leases []coordinationv1.Lease, namespace, host string) bool {
-	return slices.ContainsFunc(leases, func(lease coordinationv1.Lease) bool {
-		return lease.Namespace == namespace && lease.Name == v1alpha1.HostLeaseName(host) && time.Now().Before(diff.Lapses(&lease))
+	return slices.ContainsFunc(leases, func(held coordinationv1.Lease) bool {
+		return held.Namespace == namespace && held.Name == v1alpha1.HostLeaseName(host) && time.Now().Before(lease.End(&held))
 	})
 }
 
@@ -32,21 +32,27 @@ func InService(slice *discoveryv1.EndpointSlice) bool {
 func (o *observation) ofHosts(ctx context.Context, configMap *corev1.ConfigMap) Status {
 	status := Status{
 		Object: v1alpha1.Ref{Kind: "ConfigMap", Namespace: configMap.Namespace, Name: configMap.Name}, Phase: PhaseProgressing,
-		Service: configMap.Labels[v1alpha1.LabelService], Model: configMap.Labels[v1alpha1.LabelModel], Runtime: configMap.Labels[v1alpha1.LabelRuntime],
+		Service: configMap.Labels[v1alpha1.LabelService], Model: configMap.Labels[v1alpha1.LabelModel],
+		Runtime: configMap.Labels[v1alpha1.LabelRuntime],
 	}
 	spec, err := v1alpha1.ParseHostSpec(configMap.Data[v1alpha1.HostSpecKey])
 	if err != nil {
 		finding{reason: "InvalidSpec", message: err.Error(), rank: hopeless}.fill(&status)
 		return status
 	}
-	if status.Desired = spec.Replicas(); status.Desired == 0 {
-		status.Phase = map[bool]Phase{true: PhaseSuspended, false: PhaseStopped}[spec.Service.Suspend]
+	status.Desired = spec.Replicas()
+	if status.Desired == 0 {
+		status.Phase = PhaseStopped
+		if spec.Service.Suspend {
+			status.Phase = PhaseSuspended
+		}
 		return status
 	}
 	var replicas discoveryv1.EndpointSliceList
 	var leases coordinationv1.LeaseList
-	o.list(ctx, &replicas, client.InNamespace(configMap.Namespace), client.MatchingLabels{v1alpha1.LabelService: status.Service}, client.HasLabels{v1alpha1.LabelHost})
-	o.list(ctx, &leases, client.InNamespace(configMap.Namespace), client.HasLabels{v1alpha1.LabelHost})
+	here, ofHosts := client.InNamespace(configMap.Namespace), client.HasLabels{v1alpha1.LabelHost}
+	o.list(ctx, &replicas, here, ofHosts, client.MatchingLabels{v1alpha1.LabelService: status.Service})
+	o.list(ctx, &leases, here, ofHosts)
 	verdict := finding{reason: "NoHost", message: "waiting for a Mac that runs llmkube watch --metal and matches its nodeSelector"}
 	for i := range replicas.Items {
 		host, said := replicas.Items[i].Labels[v1alpha1.LabelHost], v1alpha1.HostStatusOf(replicas.Items[i].Annotations)
@@ -62,7 +68,8 @@ func (o *observation) ofHosts(ctx context.Context, configMap *corev1.ConfigMap) 
 				other := lease.Labels[v1alpha1.LabelHost]
 				return other != host && HostAlive(leases.Items, configMap.Namespace, other)
 			})
-			if found.rank = stuck; !others || time.Since(lastWrite(&replicas.Items[i])) > patience {
+			found.rank = stuck
+			if !others || time.Since(lastWrite(&replicas.Items[i])) > patience {
 				found.rank = hopeless
 			}
 		case said.Reason == "" && InService(&replicas.Items[i]):
