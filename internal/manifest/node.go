@@ -4,7 +4,7 @@ import (
 	"iter"
 	"math"
 
-	"go.yaml.in/yaml/v4"
+	"gopkg.in/yaml.v3"
 )
 
 // pairs yields the entries of a mapping, and nothing for any other node.

@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
+	"gopkg.in/yaml.v3"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 )
@@ -26,41 +27,50 @@ func (d document) at(line, column int) v1alpha1.Position {
 // aliasBytes counts what aliases have added to the input so far.
 func (d document) parse(aliasBytes *int) (*yaml.Node, *syntaxError) {
 	if len(d.text) > maxDocumentBytes {
-		return nil, &syntaxError{d.at(1, 1), fmt.Sprintf("the document is larger than %d MiB", maxDocumentBytes>>20), "split it with ---", true}
+		message := fmt.Sprintf("the document is larger than %d MiB", maxDocumentBytes>>20)
+		return nil, &syntaxError{d.at(1, 1), message, "split it with ---", true}
 	}
-	var root yaml.Node
-	if err := yaml.Unmarshal(d.text, &root); err != nil {
-		return nil, d.explain(err)
-	}
-	if len(root.Content) == 0 || root.Content[0].ShortTag() == "!!null" {
-		return nil, nil
+	root, failure := d.tree()
+	if failure != nil || root == nil || root.ShortTag() == "!!null" {
+		return nil, failure
 	}
 	e := expander{document: d, aliasBytes: aliasBytes}
-	return e.expand(root.Content[0], 0, false), e.failure
+	root = e.expand(root, 0, false)
+	return root, e.failure
 }
 
-func (d document) explain(err error) *syntaxError {
-	failure := &syntaxError{at: d.at(1, 1), message: "is not valid YAML", remedy: "check the indentation and quotes here and in the line above"}
-	cause, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok {
-		return failure
+// tree returns the document as it is written, or nil if it is empty.
+func (d document) tree() (*yaml.Node, *syntaxError) {
+	text, respelled := respell(d.text)
+	root, err := parseYAML(bytes.NewReader(text))
+	if err != nil && bytes.Contains(text, []byte("\t")) {
+		text = withoutIdleTabs(text)
+		root, err = parseYAML(bytes.NewReader(text))
 	}
-	failure.at = d.at(cause.Mark.Line, cause.Mark.Column)
-	// An open quote or a key without a colon is noticed only further down.
-	if strings.Contains(cause.ContextMsg, "quoted scalar") || strings.Contains(cause.ContextMsg, "simple key") {
-		failure.at = d.at(cause.ContextMark.Line, cause.ContextMark.Column)
+	if err != nil {
+		return nil, d.explain(text)
+	}
+	if respelled && root != nil {
+		restore(root)
+	}
+	return root, nil
+}
+
+// parseYAML reads to the end, since yaml.Unmarshal silently drops what follows a line that is indented less than the first.
+func parseYAML(text io.Reader) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(text)
+	var first, second yaml.Node
+	err := decoder.Decode(&first)
+	if err == nil {
+		err = decoder.Decode(&second)
 	}
 	switch {
-	case strings.Contains(cause.Message, "anchor"):
-		failure.message, failure.remedy = "an alias names no anchor", "quote a value that begins with *"
-	case strings.Contains(cause.Message, "depth"):
-		return tooDeep(failure.at)
-	case bytes.Contains(d.text, []byte("\n\t")):
-		failure.message, failure.remedy = "invalid YAML: "+cause.Message, "indent with spaces, not tabs"
-	default:
-		failure.message = "invalid YAML: " + cause.Message
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	case len(first.Content) == 0:
+		return nil, nil
 	}
-	return failure
+	return first.Content[0], nil
 }
 
 func tooDeep(at v1alpha1.Position) *syntaxError {
@@ -90,7 +100,8 @@ func (e *expander) expand(node *yaml.Node, depth int, aliased bool) *yaml.Node {
 		e.failure = tooDeep(e.at(node.Line, node.Column))
 		return node
 	case aliased && *e.aliasBytes > maxAliasBytes:
-		e.failure = &syntaxError{e.at(node.Line, node.Column), fmt.Sprintf("aliases expand to more than %d MiB", maxAliasBytes>>20), "use fewer of them", true}
+		message := fmt.Sprintf("aliases expand to more than %d MiB", maxAliasBytes>>20)
+		e.failure = &syntaxError{e.at(node.Line, node.Column), message, "use fewer of them", true}
 		return node
 	case node.Kind == yaml.AliasNode:
 		return e.expand(node.Alias, depth+1, true)
@@ -132,7 +143,8 @@ func (e *expander) merge(mapping *yaml.Node) {
 		case key.Value == "<<" && key.Style == 0:
 			sources = append(sources, value)
 		case repeated:
-			e.fail(key, fmt.Sprintf("the key %.64q is already set in line %d", key.Value, e.linesBefore+first), "remove one, or put --- between two objects")
+			message := fmt.Sprintf("the key %.64q is already set in line %d", key.Value, e.linesBefore+first)
+			e.fail(key, message, "remove one, or put --- between two objects")
 		default:
 			lines[key.Value] = key.Line
 			own = append(own, key, value)

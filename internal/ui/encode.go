@@ -6,7 +6,6 @@ import (
 	"io"
 	"runtime"
 
-	"go.yaml.in/yaml/v4"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -48,9 +47,4 @@ func WriteYAML(out io.Writer, objects []*unstructured.Unstructured) error {
 	}
 	_, err := out.Write(bytes.Join(documents, []byte("---\n")))
 	return err
-}
-
-// YAML encodes a JSON-like value in kubectl's style.
-func YAML(value any) ([]byte, error) {
-	return yaml.Dump(value, yaml.WithV3Defaults(), yaml.WithIndent(2), yaml.WithCompactSeqIndent(), yaml.WithLineWidth(-1))
 }
