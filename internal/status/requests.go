@@ -27,16 +27,23 @@ const (
 // ErrCannotAsk says that a pod, or the API server, will never tell whether it is idle.
 var ErrCannotAsk = errors.New("the pods cannot be asked")
 
+// PodsOf lists a service's pods.
+func (c Observer) PodsOf(ctx context.Context, namespace, service string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := c.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels(v1alpha1.Selector(service)))
+	return pods.Items, err
+}
+
 // Requests counts the running and queued requests of a service's ready pods.
 func (c Observer) Requests(ctx context.Context, namespace, service string, probe v1alpha1.IdleProbe) (float64, error) {
-	var pods corev1.PodList
-	if err := c.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels(v1alpha1.Selector(service))); err != nil {
+	pods, err := c.PodsOf(ctx, namespace, service)
+	if err != nil {
 		return 0, classifyRefusal(err)
 	}
 	var total float64
-	for i := range pods.Items {
+	for i := range pods {
 		// A pod that is still loading has no requests, and must not hold up its own repair.
-		if pod := &pods.Items[i]; IsReady(pod) {
+		if pod := &pods[i]; IsReady(pod) {
 			requests, err := c.PodRequests(ctx, pod, probe)
 			if err != nil {
 				return 0, err
@@ -49,23 +56,38 @@ func (c Observer) Requests(ctx context.Context, namespace, service string, probe
 
 // PodRequests counts the running and queued requests of one pod.
 func (c Observer) PodRequests(ctx context.Context, pod *corev1.Pod, probe v1alpha1.IdleProbe) (float64, error) {
+	traffic, err := c.PodTraffic(ctx, pod, probe)
+	return traffic.Requests, err
+}
+
+// Traffic is what a server says of its work.
+type Traffic struct {
+	// Requests are running or queued.
+	Requests float64
+	// Done grows with all that the server does, if it counts that.
+	Done float64
+}
+
+// PodTraffic asks one pod.
+func (c Observer) PodTraffic(ctx context.Context, pod *corev1.Pod, probe v1alpha1.IdleProbe) (Traffic, error) {
 	if len(probe.Gauges) == 0 {
 		_, err := c.ask(ctx, pod, probe.Port, probe.Path)
 		if _, answered := errors.AsType[*apierrors.StatusError](err); answered && !apierrors.IsForbidden(err) {
-			return 1, nil
+			return Traffic{Requests: 1}, nil
 		}
-		return 0, classifyRefusal(err)
+		return Traffic{}, classifyRefusal(err)
 	}
 	metrics, err := c.PodMetrics(ctx, pod, probe)
 	if err != nil {
-		return 0, err
+		return Traffic{}, err
 	}
 	requests, found := SumMetrics(metrics, probe.Gauges)
 	// TGI exports its gauges only after the first request.
 	if !found && metrics != "" && !strings.Contains(metrics, "# TYPE") {
-		return 0, fmt.Errorf("%w: %s has no metrics", ErrCannotAsk, probe.Path)
+		return Traffic{}, fmt.Errorf("%w: %s has no metrics", ErrCannotAsk, probe.Path)
 	}
-	return requests, nil
+	done, _ := SumMetrics(metrics, probe.Counters)
+	return Traffic{Requests: requests, Done: done}, nil
 }
 
 // PodMetrics returns a server's metrics; for one with several models, those of all that are loaded.

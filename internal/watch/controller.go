@@ -19,7 +19,10 @@ import (
 	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/election"
 	"github.com/llmkube/llmkube/internal/host"
+	"github.com/llmkube/llmkube/internal/kubecache"
 	"github.com/llmkube/llmkube/internal/pause"
+	"github.com/llmkube/llmkube/internal/scaling"
+	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/reconcile"
 )
 
@@ -47,7 +50,7 @@ type controller struct {
 	cluster string
 	log     *slog.Logger
 	plan    diff.Options
-	view    *view
+	cache   *kubecache.Client
 	access  apply.Cluster
 	source  specSource
 
@@ -78,10 +81,15 @@ func (w *Watcher) runController(ctx context.Context, address clusters.Address, l
 	c.plan.Namespace, c.plan.Looping, c.plan.Prune = cmp.Or(w.Plan.Namespace, namespace), true, false
 	c.passes = &reconcile.Loop[v1alpha1.Ref]{Work: c.pass, Workers: diff.Parallelism / 2}
 	c.reports = &reconcile.Loop[v1alpha1.Ref]{Work: c.report, Workers: 4}
-	if c.view, err = newView(ctx, config, w.Namespace, &running, c.onRendered); err != nil {
+	direct, err := clusters.Connect(config)
+	if err != nil {
 		return err
 	}
-	c.access = apply.Cluster{Client: c.view, Pods: c.view.direct.Pods}
+	if c.cache, err = kubecache.New(ctx, config, direct.Client, w.Namespace); err != nil {
+		return err
+	}
+	running.Go(c.cache.Wait)
+	c.access = apply.Cluster{Client: c.cache, Pods: direct.Pods}
 	if w.specs == nil {
 		c.source = &storedSpecs{controller: c}
 	} else {
@@ -119,7 +127,7 @@ func (c *controller) lead(ctx context.Context) {
 	running.Go(func() { c.reports.Run(ctx, func() { close(reporting) }) })
 	<-reporting
 	running.Go(func() {
-		fence := &host.Fence{Client: c.view.direct, Namespace: c.Namespace, Log: c.log, OnChange: func(slice client.Object) { c.onRendered(slice, false) }}
+		fence := &host.Fence{Client: c.cache.Client, Namespace: c.Namespace, Log: c.log, OnChange: func(slice client.Object) { c.onRendered(slice, false) }}
 		for pause.For(ctx, c.Timing.Poll) {
 			c.stampSuccess()
 			fence.Check(ctx)
@@ -129,6 +137,22 @@ func (c *controller) lead(ctx context.Context) {
 	running.Wait()
 	leader.Set(0)
 	c.log.Info("no longer leading")
+}
+
+// reap runs on every replica, leading or not.
+func (c *controller) reap(ctx context.Context) {
+	reaper := &scaling.Reaper{
+		Cluster: status.Observer(c.access), Direct: c.cache.Client, Namespace: c.Namespace,
+		Stuck: c.Timing.Stuck, Leading: c.leading.Load, Log: c.log,
+		OnFailure: func(error) { c.Metrics.Failures.WithLabelValues(c.cluster, "ReapFailed").Inc() },
+	}
+	c.Metrics.LastReap.WithLabelValues(c.cluster).Add(0)
+	for pause.For(ctx, c.Timing.Poll) {
+		err := reaper.Reap(ctx)
+		if _, unusable := c.recordOf(pruneKey); err == nil && unusable == nil {
+			c.Metrics.LastReap.WithLabelValues(c.cluster).SetToCurrentTime()
+		}
+	}
 }
 
 func (c *controller) passAll(ctx context.Context) {
@@ -145,13 +169,13 @@ func (c *controller) poll(ctx context.Context, versions discovery.DiscoveryInter
 	err := versions.RESTClient().Get().AbsPath("/version").Do(asking).Error()
 	var grown bool
 	if err == nil {
-		grown, err = c.view.watchRendered(asking)
+		grown, err = c.cache.FollowRendered(asking, c.onRendered)
 	}
 	if stored, ok := c.source.(*storedSpecs); ok && err == nil {
 		err = stored.watch(asking)
 	}
 	if err == nil && c.Placed {
-		err = clusters.CheckNodes(asking, c.view.direct)
+		err = clusters.CheckNodes(asking, c.cache.Client)
 	}
 	c.mutex.Lock()
 	before := c.unusable

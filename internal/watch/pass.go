@@ -114,7 +114,7 @@ func (c *controller) pass(ctx context.Context, key v1alpha1.Ref) (again time.Dur
 		return c.Timing.Incomplete, nil
 	}
 	if err == nil && !isSpec(key) {
-		err = c.view.watchOther(ctx, outcome.Objects[0].GroupVersionKind(), c.onOther)
+		err = c.cache.FollowMetadata(ctx, outcome.Objects[0].GroupVersionKind(), c.onOther)
 	}
 	return again, err
 }

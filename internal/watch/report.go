@@ -18,14 +18,16 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/clusters"
+	"github.com/llmkube/llmkube/internal/kubecache"
 	"github.com/llmkube/llmkube/internal/pause"
+	"github.com/llmkube/llmkube/internal/scaling"
+	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/reconcile"
 )
 
@@ -73,7 +75,7 @@ func (c *controller) report(ctx context.Context, key v1alpha1.Ref) (time.Duratio
 	var due time.Duration
 	var tendErr error
 	if r.serves != "" {
-		due, tendErr = c.tendPods(ctx, seen)
+		due, tendErr = scaling.Pods{Cluster: status.Observer(c.access), BudgetRetry: c.Timing.Incomplete, Log: c.log}.Tend(ctx, seen)
 	}
 	switch {
 	case seen.Phase == apply.PhaseFailed:
@@ -87,7 +89,7 @@ func (c *controller) report(ctx context.Context, key v1alpha1.Ref) (time.Duratio
 // observe returns the state of what a spec runs, or of the Model's weights.
 func (c *controller) observe(ctx context.Context, key v1alpha1.Ref, r record) (apply.Status, error) {
 	// Without pods' logs, since a status that counted bytes would be written all the time.
-	quiet := apply.Cluster{Client: c.view}
+	quiet := apply.Cluster{Client: c.cache}
 	var statuses []apply.Status
 	var err error
 	if r.serves != "" {
@@ -155,11 +157,11 @@ func (s *storedSpecs) writeStatus(ctx context.Context, key v1alpha1.Ref, r recor
 	}
 	written := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	written.SetGroupVersionKind(resource.GroupVersionKind())
-	if err := s.view.Status().Patch(ctx, written, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(v1alpha1.FieldManager)); err != nil {
+	if err := s.cache.Status().Patch(ctx, written, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(v1alpha1.FieldManager)); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	store, _ := s.stores.Load(key.Kind)
-	awaitVersion(ctx, store.(toolscache.Indexer), written)
+	store.(*kubecache.Store).Await(ctx, written)
 	for _, used := range usesOf(resource) {
 		s.reports.Add(used, 0)
 	}
@@ -178,7 +180,7 @@ func (s *storedSpecs) announce(ctx context.Context, resource *unstructured.Unstr
 	if degraded {
 		kind, reason = corev1.EventTypeWarning, seen.Reason
 	}
-	if err := clusters.Announce(ctx, s.view, resource, kind, reason, cmp.Or(seen.Message, seen.Endpoint, reason)); err != nil {
+	if err := clusters.Announce(ctx, s.cache, resource, kind, reason, cmp.Or(seen.Message, seen.Endpoint, reason)); err != nil {
 		s.log.Warn("cannot record an Event", "error", err)
 	}
 }

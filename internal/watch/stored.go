@@ -62,7 +62,7 @@ func (s *storedSpecs) watch(ctx context.Context) error {
 		if _, watched := s.stores.Load(kind); watched {
 			continue
 		}
-		store, err := s.view.watchResources(ctx, v1alpha1.GroupVersion.WithKind(kind), toolscache.Indexers{usesIndex: indexUses}, s.onResource)
+		store, err := s.cache.FollowResources(ctx, v1alpha1.GroupVersion.WithKind(kind), toolscache.Indexers{usesIndex: indexUses}, s.onResource)
 		switch {
 		case err != nil:
 			return err
