@@ -1,9 +1,11 @@
 package render
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 // flags collects a server's generated arguments, one group for each flag.
@@ -58,7 +60,7 @@ func (s *server) arguments() []string {
 	s.runtime.flags(s, &generated)
 	var arguments []string
 	for _, group := range generated {
-		if _, replaced := s.extraFlag(group[0]); replaced {
+		if s.replaces(group[0]) {
 			continue
 		}
 		for _, argument := range group {
@@ -74,41 +76,43 @@ func (s *server) arguments() []string {
 	return slices.Concat(arguments, s.spec.ExtraArgs)
 }
 
-// extraFlag looks for a flag in extraArgs, under any of its spellings, and returns its last value.
-func (s *server) extraFlag(name string) (value string, found bool) {
-	name = s.runtime.canonical(name)
-	for i, argument := range s.spec.ExtraArgs {
-		flag, inline, hasInline := strings.Cut(argument, "=")
-		if !strings.HasPrefix(flag, "-") || s.runtime.canonical(flag) != name {
-			continue
-		}
-		value, found = inline, true
-		if next := i + 1; !hasInline && next < len(s.spec.ExtraArgs) {
-			value = s.spec.ExtraArgs[next]
-		}
-	}
-	return value, found
+// replaces reports whether extraArgs takes the place of a generated flag.
+func (s *server) replaces(flag string) bool {
+	name := s.runtime.parser().Name(flag)
+	given := slices.ContainsFunc(s.extra, func(argument serverargs.Argument) bool { return s.spells(argument.Item, name) })
+	return given || s.replacedByValue(name)
 }
 
-// canonical gives all spellings of a flag, its negation included, one name.
-func (r *runtime) canonical(flag string) string {
-	if !strings.HasPrefix(flag, "-") {
-		return flag
+// spells also takes --no-mmproj for the negation of --mmproj, which to llama-server is another flag to the same effect.
+func (s *server) spells(item, name string) bool {
+	argument := s.runtime.parser().Parse([]string{item})[0]
+	return name != "" && argument.Name == name || name == "--mmproj" && argument.Spelling == "--no-mmproj"
+}
+
+// weightFlags tell llama-server what to serve. A pod that lacks its own cannot work.
+var weightFlags = []string{"--model", "--model-url", "--hf-repo", "--models-dir"}
+
+// replacedByValue keeps a slip in running pods, which mending it would restart: there a
+// value that is spelt like a generated flag, as in "--alias -c", removes that flag.
+func (s *server) replacedByValue(name string) bool {
+	if s.metal || slices.Contains(weightFlags, name) {
+		return false
 	}
-	flag = strings.ReplaceAll(flag, "_", "-")
-	if long, ok := r.aliases[flag]; ok {
-		flag = long
+	for _, argument := range s.extra {
+		for i, value := range argument.Values {
+			if !argument.Joined && s.spells(value, name) {
+				s.report.Note(fmt.Sprintf("spec.extraArgs[%d]", argument.Index+1+i),
+					"is a value that is spelt like "+name+", so that flag is not generated; add it to extraArgs")
+				return true
+			}
+		}
 	}
-	if positive, ok := strings.CutPrefix(flag, "--no-"); ok && positive != "host" {
-		return "--" + positive
-	}
-	return flag
+	return false
 }
 
 // effectiveInt returns a number as the server will see it: from extraArgs, else the fallback.
 func (s *server) effectiveInt(flag string, fallback int32) int32 {
-	text, _ := s.extraFlag(flag)
-	if number, err := strconv.ParseInt(text, 10, 32); err == nil {
+	if number, err := strconv.ParseInt(s.extra.Value(flag), 10, 32); err == nil {
 		return int32(number)
 	}
 	return fallback

@@ -12,6 +12,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/credential"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 // llamaFields are the JSON names of v1alpha1.LlamaOptions, in order.
@@ -177,19 +178,16 @@ func (s *server) checkClearCredentials() {
 			s.report.Warn(fmt.Sprintf("spec.env[%d].value", i), message, "use valueFrom.secretKeyRef")
 		}
 	}
-	checkArguments := func(field string, arguments []string) {
-		for i, argument := range arguments {
-			flag, value, inline := strings.Cut(argument, "=")
-			if !inline && i+1 < len(arguments) {
-				value = arguments[i+1]
-			}
-			if strings.HasPrefix(flag, "-") && credential.IsName(flag) && isClear(value) {
-				s.report.Warn(fmt.Sprintf("%s[%d]", field, i), message, "put it into a variable from a Secret, and pass $(NAME)")
+	checkArguments := func(field string, arguments serverargs.Arguments) {
+		for _, argument := range arguments {
+			written, _, _ := strings.Cut(argument.Item, "=")
+			if credential.IsName(written) && isClear(argument.Value()) {
+				s.report.Warn(fmt.Sprintf("%s[%d]", field, argument.Index), message, "put it into a variable from a Secret, and pass $(NAME)")
 			}
 		}
 	}
-	checkArguments("spec.extraArgs", s.spec.ExtraArgs)
-	checkArguments("spec.args", s.spec.Args)
+	checkArguments("spec.extraArgs", s.extra)
+	checkArguments("spec.args", serverargs.Plain.Parse(s.spec.Args))
 	if link, err := url.Parse(s.model.Spec.Source); err == nil && strings.HasPrefix(link.Scheme, "http") {
 		parameters := strings.FieldsFunc(link.RawQuery, func(r rune) bool { return r == '&' || r == '=' })
 		if link.User != nil || slices.ContainsFunc(parameters, credential.IsName) {

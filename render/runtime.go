@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 // runtime describes one server program. Each lives in a file that registers it.
@@ -22,8 +23,8 @@ type runtime struct {
 	port    int32
 	// flags generates the arguments, and reports settings that this runtime cannot take.
 	flags func(*server, *flags)
-	// aliases maps other spellings of generated flags to the ones generated.
-	aliases map[string]string
+	// syntax is nil for a program of which only the usual conventions are known.
+	syntax *serverargs.Syntax
 	// fields lists the runtime-specific fields that it acts on. The others draw a warning.
 	fields []string
 
@@ -54,6 +55,8 @@ var runtimes = map[string]*runtime{}
 
 func register(r runtime) { runtimes[r.name] = &r }
 
+func (r *runtime) parser() *serverargs.Syntax { return cmp.Or(r.syntax, serverargs.Plain) }
+
 func (r *runtime) reads(field string) bool { return slices.Contains(r.fields, field) }
 
 func (s *server) image() string {
@@ -68,7 +71,8 @@ func (s *server) image() string {
 			"set the Model's hardware.accelerator, or name a CPU image")
 		return s.fleet.defaultImage(image)
 	}
-	s.report.Error("spec.image", fmt.Sprintf("is required: runtime %s has no default image for %s", s.runtime.name, s.gpu.backend), "set it")
+	s.report.Error("spec.image", fmt.Sprintf("is required: runtime %s has no default image for %s", s.runtime.name, s.gpu.backend),
+		"set it")
 	return ""
 }
 
@@ -90,10 +94,11 @@ func (s *server) parallelism(field, flag string, stated *int32, copies int32) *i
 	size := s.effectiveInt(flag, cmp.Or(orZero(stated), max(s.gpu.count/copies, 1)))
 	unknown := s.gpu.present() && s.gpu.count == 0
 	if needed := int64(size) * int64(copies); needed > int64(max(s.gpu.count, 1)) && !unknown {
-		if _, overridden := s.extraFlag(flag); overridden || stated == nil {
+		if s.extra.Has(flag) || stated == nil {
 			field = "spec.extraArgs"
 		}
-		s.report.Error(field, fmt.Sprintf("needs %d GPUs, but each replica has %d", needed, s.gpu.count), "lower it, or raise the Model's hardware.gpu.count")
+		s.report.Error(field, fmt.Sprintf("needs %d GPUs, but each replica has %d", needed, s.gpu.count),
+			"lower it, or raise the Model's hardware.gpu.count")
 	}
 	if stated == nil && size == 1 {
 		return nil
@@ -107,7 +112,8 @@ func (s *server) checkTransformersWeights(ggufNeeds string) {
 	w := s.weights
 	switch {
 	case w.GGUF && (ggufNeeds == "" || len(v1alpha1.Shards(w.Files[0])) > 1):
-		s.report.Error("spec.runtime", s.runtime.name+" cannot load the GGUF of Model "+s.model.Name, "use runtime llamacpp, or safetensors weights")
+		s.report.Error("spec.runtime", s.runtime.name+" cannot load the GGUF of Model "+s.model.Name,
+			"use runtime llamacpp, or safetensors weights")
 	case w.GGUF && s.spec.Image == "":
 		s.report.Error("spec.runtime", "the default image of "+s.runtime.name+" is not set up to load the GGUF of Model "+s.model.Name,
 			"use runtime llamacpp, or name an image with "+ggufNeeds)

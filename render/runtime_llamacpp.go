@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 const (
@@ -34,14 +35,7 @@ func llamaCpp() runtime {
 			s.llamaModelFlags(f)
 			s.llamaServerFlags(f)
 		},
-		aliases: map[string]string{
-			"-m": "--model", "-mm": "--mmproj", "-c": "--ctx-size", "-np": "--parallel", "-b": "--batch-size", "-ub": "--ubatch-size",
-			"-ngl": "--n-gpu-layers", "--gpu-layers": "--n-gpu-layers", "-sm": "--split-mode", "-ts": "--tensor-split",
-			"-fa": "--flash-attn", "-ctk": "--cache-type-k", "-ctv": "--cache-type-v", "-cmoe": "--cpu-moe", "-ncmoe": "--n-cpu-moe",
-			"-kvo": "--kv-offload", "-nkvo": "--kv-offload", "-ot": "--override-tensor", "-cram": "--cache-ram",
-			"--embeddings": "--embedding", "--rerank": "--reranking", "-md": "--model-draft", "--spec-draft-model": "--model-draft",
-			"--draft-p-min": "--spec-draft-p-min", "-hf": "--hf-repo", "-hfr": "--hf-repo", "-hff": "--hf-file", "-mu": "--model-url",
-		},
+		syntax:         serverargs.Llama,
 		fields:         slices.Concat(llamaFields, []string{"mode", "bindAddress", "mmproj", "layers", "sharding"}),
 		gauges:         []string{"llamacpp:requests_processing", "llamacpp:requests_deferred"},
 		counters:       []string{"llamacpp:n_decode_total", "llamacpp:prompt_tokens_total", "llamacpp:tokens_predicted_total"},
@@ -55,7 +49,8 @@ func (s *server) llamaModelFlags(f *flags) {
 	format := cmp.Or(s.model.Spec.Format, "gguf")
 	switch {
 	case format != "gguf" && format != "custom" && !w.GGUF, len(w.listed()) > 0 && format == "gguf" && !w.GGUF:
-		s.modelReport.Error("spec.format", "llama.cpp loads only GGUF files", "serve this Model with an InferenceService of runtime vllm, sglang or tgi")
+		s.modelReport.Error("spec.format", "llama.cpp loads only GGUF files",
+			"serve this Model with an InferenceService of runtime vllm, sglang or tgi")
 	case w.delivery != selfFetched && len(w.listed()) > 0:
 		f.add("--model", w.pathOf(w.Files[0]))
 		if mmproj := s.model.Spec.MMProj; mmproj != "" {
@@ -109,14 +104,18 @@ func (s *server) llamaServerFlags(f *flags) {
 		f.add("--cache-ram", "0")
 	}
 	f.add("--metrics")
-	s.checkLlamaFlags()
+	s.checkValueCache()
+	s.checkLlamaSyntax()
 }
 
 func (s *server) flashAttention() string {
-	if s.spec.FlashAttention == nil {
+	switch {
+	case s.spec.FlashAttention == nil:
 		return ""
+	case *s.spec.FlashAttention:
+		return "on"
 	}
-	return map[bool]string{true: "on", false: "off"}[*s.spec.FlashAttention]
+	return "off"
 }
 
 func (s *server) llamaGPUFlags(f *flags) {
@@ -132,7 +131,8 @@ func (s *server) llamaGPUFlags(f *flags) {
 	sharding := orZero(s.gpu.spec.Sharding)
 	mode := cmp.Or(map[string]string{"tensor": "row", "pipeline": "layer"}[sharding.Strategy], sharding.Strategy, "layer")
 	// Claims do not say how many devices they bring.
-	if claimed := s.gpu.count == 0 && s.gpu.present() && s.gpu.spec.Sharding != nil; s.gpu.count < 2 && !claimed {
+	claimed := s.gpu.count == 0 && s.gpu.present() && s.gpu.spec.Sharding != nil
+	if s.gpu.count < 2 && !claimed {
 		if s.gpu.spec.Sharding != nil {
 			s.modelReport.Note("spec.hardware.gpu.sharding", "has no effect with fewer than two GPUs")
 		}
@@ -183,53 +183,64 @@ func (s *server) llamaDraftFlags(f *flags) {
 		return
 	}
 	f.add("--spec-type", kind)
-	_, draftInExtraArgs := s.extraFlag("--model-draft")
 	switch file := decoding.DraftModel; {
 	case s.draft != nil && s.draft.GGUF && s.draft.delivery != selfFetched:
 		f.add("--model-draft", s.draft.location())
 	case s.draft != nil:
-		s.report.Error(field+".draftModelRef", "names a Model with no GGUF file to mount or download", "list its file, and do not set skipModelInit")
+		s.report.Error(field+".draftModelRef", "names a Model with no GGUF file to mount or download",
+			"list its file, and do not set skipModelInit")
 	case path.IsAbs(file):
 		f.add("--model-draft", file)
 	case file != "" && slices.Contains(s.weights.Files, file) && s.weights.delivery != selfFetched:
 		f.add("--model-draft", s.weights.pathOf(file))
 	case file != "":
 		s.report.Error(field+".draftModel", "is not among the files of Model "+s.model.Name, "list it in that Model's spec.files")
-	case strings.HasPrefix(kind, "draft-") && kind != "draft-mtp" && !draftInExtraArgs:
+	case strings.HasPrefix(kind, "draft-") && kind != "draft-mtp" && !s.extra.Has("--model-draft"):
 		s.report.Error(field+".type", "needs draft weights", "set draftModelRef or draftModel")
 	}
 	f.int("--spec-draft-n-max", decoding.NDraftMax)
 	f.float("--spec-draft-p-min", decoding.PMin)
 }
 
-// checkLlamaFlags reports what would stop llama-server at its start.
-func (s *server) checkLlamaFlags() {
-	flash, flashInExtraArgs := s.extraFlag("--flash-attn")
-	cacheType, typeInExtraArgs := s.extraFlag("--cache-type-v")
-	field := "spec.extraArgs"
-	if !typeInExtraArgs {
-		field, cacheType = "spec.cacheTypeV", s.spec.CacheTypeV
-		if custom := s.spec.CacheTypeCustomV; custom != "" {
-			field, cacheType = "spec.cacheTypeCustomV", custom
-		}
+// checkValueCache reports a V cache with which llama-server would not start.
+func (s *server) checkValueCache() {
+	field, cacheType := "spec.cacheTypeV", s.spec.CacheTypeV
+	switch {
+	case s.extra.Has("--cache-type-v"):
+		field, cacheType = "spec.extraArgs", s.extra.Value("--cache-type-v")
+	case s.spec.CacheTypeCustomV != "":
+		field, cacheType = "spec.cacheTypeCustomV", s.spec.CacheTypeCustomV
 	}
-	if !flashInExtraArgs {
-		flash = s.flashAttention()
+	if slices.Contains([]string{"", "f16", "f32", "bf16"}, cacheType) {
+		return
 	}
-	if quantized := !slices.Contains([]string{"", "f16", "f32", "bf16"}, cacheType); quantized && flash == "off" {
-		s.report.Error(field, "a quantized V cache needs flash attention, which is off", "set flashAttention: true, or use f16")
-	} else if quantized && flash == "" {
-		s.report.Warn(field, "a quantized V cache needs flash attention, which llama.cpp turns off on some hardware", "set flashAttention: true")
+	flash, stated := s.flashAttention(), s.spec.FlashAttention != nil
+	if s.extra.Has("--flash-attn") {
+		flash, stated = s.extra.Value("--flash-attn"), true
 	}
+	const needs = "a quantized V cache needs flash attention, which "
+	switch {
+	case serverargs.IsOff(flash):
+		s.report.Error(field, needs+"is off", "set flashAttention: true, or use f16")
+	case !stated:
+		s.report.Warn(field, needs+"llama.cpp turns off on some hardware", "set flashAttention: true")
+	}
+}
+
+// checkLlamaSyntax reports extraArgs that llama-server would not parse.
+func (s *server) checkLlamaSyntax() {
 	if s.spec.Image != "" || len(s.spec.Command) > 0 {
 		return // Another build may parse differently.
 	}
-	if flashInExtraArgs && (flash == "" || strings.HasPrefix(flash, "-")) {
-		s.report.Error("spec.extraArgs", "--flash-attn needs a value", "add on, off or auto")
-	}
-	for i, argument := range s.spec.ExtraArgs {
-		if flag, _, joined := strings.Cut(argument, "="); strings.HasPrefix(flag, "--") && (joined || strings.Contains(flag, " ")) {
-			s.report.Error(fmt.Sprintf("spec.extraArgs[%d]", i), "llama-server does not take a flag and its value as one argument", "make them two items")
+	for _, argument := range s.extra {
+		field, value := fmt.Sprintf("spec.extraArgs[%d]", argument.Index), argument.Value()
+		// Anything else may be the value of a flag that is newer than the table.
+		isFlag := !argument.Guessed || strings.HasPrefix(argument.Item, "--")
+		switch {
+		case isFlag && (argument.Joined || strings.Contains(argument.Spelling, " ")):
+			s.report.Error(field, "llama-server does not take a flag and its value as one argument", "make them two items")
+		case argument.Name == "--flash-attn" && (value == "" || serverargs.LooksLikeFlag(value)):
+			s.report.Error("spec.extraArgs", "--flash-attn needs a value", "add on, off or auto")
 		}
 	}
 }

@@ -10,19 +10,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 func init() {
 	register(runtime{
 		name: "sglang", container: "sglang", port: 30000, healthPath: "/health",
-		images:  map[backend]string{backendCUDA: "docker.io/lmsysorg/sglang:v0.5.15.post1-cu129"},
-		command: []string{"python3", "-m", "sglang.launch_server"},
-		flags:   (*server).sglangFlags,
-		aliases: map[string]string{
-			"--model": "--model-path", "--tp": "--tp-size", "--tensor-parallel-size": "--tp-size",
-			"--dp": "--dp-size", "--data-parallel-size": "--dp-size", "--ep": "--ep-size", "--expert-parallel-size": "--ep-size",
-			"--pipeline-parallel-size": "--pp-size",
-		},
+		images:   map[backend]string{backendCUDA: "docker.io/lmsysorg/sglang:v0.5.15.post1-cu129"},
+		command:  []string{"python3", "-m", "sglang.launch_server"},
+		flags:    (*server).sglangFlags,
+		syntax:   serverargs.SGLang,
 		fields:   []string{"sglangConfig", "mode", "bindAddress"},
 		gauges:   []string{"sglang:num_running_reqs", "sglang:num_queue_reqs"},
 		counters: []string{"sglang:prompt_tokens_total", "sglang:generation_tokens_total"},
@@ -45,7 +42,7 @@ func (s *server) sglangFlags(f *flags) {
 	f.text("--revision", s.weights.hubRevision())
 	f.text("--served-model-name", s.servedName())
 	copies := s.effectiveInt("--pp-size", 1)
-	if _, withinGroup := s.extraFlag("--enable-dp-attention"); !withinGroup {
+	if !s.extra.Has("--enable-dp-attention") {
 		copies *= s.effectiveInt("--dp-size", cmp.Or(orZero(config.DataParallelSize), 1))
 	}
 	f.int("--tp-size", s.parallelism(sglangField+".tensorParallelSize", "--tp-size", config.TensorParallelSize, copies))

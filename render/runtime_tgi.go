@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 func init() {
@@ -12,7 +13,7 @@ func init() {
 		name: "tgi", container: "tgi", port: 80, healthPath: "/health",
 		images:   map[backend]string{backendCUDA: image, backendROCm: image + "-rocm", backendIntel: image + "-intel-xpu"},
 		flags:    (*server).tgiFlags,
-		aliases:  map[string]string{"-p": "--port", "--max-input-length": "--max-input-tokens"},
+		syntax:   serverargs.TGI,
 		fields:   []string{"tgiConfig", "bindAddress"},
 		gauges:   []string{"tgi_batch_current_size", "tgi_queue_size"},
 		counters: []string{"tgi_request_count"},

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 func init() {
@@ -17,12 +18,9 @@ func init() {
 			backendCUDA: "docker.io/vllm/vllm-openai:v0.25.1",
 			backendROCm: "docker.io/vllm/vllm-openai-rocm:v0.25.1",
 		},
-		command: []string{"vllm", "serve"},
-		flags:   (*server).vllmFlags,
-		aliases: map[string]string{
-			"-tp": "--tensor-parallel-size", "-pp": "--pipeline-parallel-size", "-dp": "--data-parallel-size",
-			"-q": "--quantization", "-ep": "--enable-expert-parallel", "-sc": "--speculative-config",
-		},
+		command:  []string{"vllm", "serve"},
+		flags:    (*server).vllmFlags,
+		syntax:   serverargs.VLLM,
 		fields:   []string{"vllmConfig", "parallelSlots", "mode", "bindAddress"},
 		gauges:   []string{"vllm:num_requests_running", "vllm:num_requests_waiting"},
 		counters: []string{"vllm:prompt_tokens_total", "vllm:generation_tokens_total"},

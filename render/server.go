@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 // server is an InferenceService with every reference and default resolved.
@@ -22,8 +23,10 @@ type server struct {
 	endpoint  v1alpha1.Endpoint
 	resources v1alpha1.Resources
 	runtime   *runtime
-	gpu       gpu
-	weights   *weights
+	// extra is the spec's extraArgs, as the runtime reads them.
+	extra   serverargs.Arguments
+	gpu     gpu
+	weights *weights
 	// draft is nil unless a second Model drafts tokens.
 	draft *weights
 	// metal services run on a host beside the cluster.
@@ -39,12 +42,15 @@ func (f *fleet) newServer(service *v1alpha1.InferenceService, origin v1alpha1.Re
 		endpoint: orZero(service.Spec.Endpoint), resources: orZero(service.Spec.Resources),
 		runtime: runtimes[cmp.Or(service.Spec.Runtime, "llamacpp")],
 	}
-	if s.metal = isMetal(model); s.metal && model.Spec.Format == "mlx" && s.runtime.name == "llamacpp" {
+	s.metal = isMetal(model)
+	if s.metal && model.Spec.Format == "mlx" && s.runtime.name == "llamacpp" {
 		s.runtime = mlx
 	}
+	s.extra = s.runtime.parser().Parse(s.spec.ExtraArgs)
 	s.gpu = s.resolveGPU()
 	s.weights = s.stage(model, "model-source")
-	if kind := orZero(s.spec.SpeculativeDecoding).Type; draft != nil && s.runtime.reads("speculativeDecoding") && kind != "none" && kind != "disabled" {
+	kind := orZero(s.spec.SpeculativeDecoding).Type
+	if draft != nil && s.runtime.reads("speculativeDecoding") && kind != "none" && kind != "disabled" {
 		s.draft = s.stage(draft, "draft-source")
 	}
 	s.cache = s.resolveCache()
@@ -55,15 +61,14 @@ func (f *fleet) newServer(service *v1alpha1.InferenceService, origin v1alpha1.Re
 
 func (s *server) resolvePort() int32 {
 	// The probes and the Service must follow a port that extraArgs gives the server.
-	if text, ok := s.extraFlag("--port"); ok {
-		if port, err := strconv.ParseUint(text, 10, 16); err == nil && port > 0 {
-			if stated := s.spec.ContainerPort; stated != nil && *stated != int32(port) {
-				s.report.Error("spec.containerPort", "differs from --port in extraArgs", "remove one of them")
-			}
-			return int32(port)
-		}
+	port, err := strconv.ParseUint(s.extra.Value("--port"), 10, 16)
+	if err != nil || port == 0 {
+		return *cmp.Or(s.spec.ContainerPort, s.endpoint.Port, &s.runtime.port)
 	}
-	return *cmp.Or(s.spec.ContainerPort, s.endpoint.Port, &s.runtime.port)
+	if stated := s.spec.ContainerPort; stated != nil && *stated != int32(port) {
+		s.report.Error("spec.containerPort", "differs from --port in extraArgs", "remove one of them")
+	}
+	return int32(port)
 }
 
 // objects returns the Deployment and its companions.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 // Workload is what decides the memory of one replica of a service.
@@ -15,8 +16,10 @@ type Workload struct {
 	Spec      v1alpha1.Ref
 	Runtime   string
 	Arguments []string
-	Metal     bool
-	GPUs      int
+	// Env holds the variables that the spec gives a plain value.
+	Env   map[string]string
+	Metal bool
+	GPUs  int
 	// Locked holds the lock's entry, or nil, for its Model and then for a draft.
 	Locked       []*v1alpha1.LockedModel
 	NodeSelector map[string]string
@@ -27,7 +30,10 @@ type Workload struct {
 // Workloads describes the valid services of an input.
 func Workloads(input Input) (workloads []Workload) {
 	for _, s := range newFleet(input).resolveServers() {
-		w := Workload{Spec: s.origin, Runtime: s.runtime.name, Arguments: s.arguments(), Metal: s.metal, NodeSelector: s.nodeSelector()}
+		w := Workload{
+			Spec: s.origin, Runtime: s.runtime.name, Arguments: s.arguments(), Env: serverargs.PlainValues(s.spec.Env),
+			Metal: s.metal, NodeSelector: s.nodeSelector(),
+		}
 		if s.metal {
 			w.Declared = s.model.Spec.Hardware.MemoryBudget
 		} else if s.gpu.present() {
