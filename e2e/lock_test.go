@@ -15,6 +15,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/architecture"
 	"github.com/llmkube/llmkube/internal/fit"
+	"github.com/llmkube/llmkube/internal/serverargs"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/testmodel"
 )
@@ -59,7 +60,7 @@ func TestFitAgreesWithLlamaServer(t *testing.T) {
 		facts, err := architecture.Read([]v1alpha1.LockedFile{{Path: "m.gguf", Size: int64(len(content))}}, true, architecture.Local(dir))
 		must(t, err)
 		for _, flags := range []string{"-c 4096", "-c 16384 -np 4", "-c 8192 -np 2 -ctk q8_0 -ctv q8_0", "-c 32768 -np 1 -ctk q4_0 -ctv q4_0", "-c 4096 -np 1 -fa off"} {
-			estimate, err := fit.LlamaCpp(facts, strings.Fields(flags), 0)
+			estimate, err := fit.LlamaCpp(facts, serverargs.Llama.Parse(strings.Fields(flags)), 0)
 			must(t, err)
 			cache, total := allocatedBy(t, dir+"/m.gguf", flags)
 			ourCache, ourTotal := float64(estimate.Host.KVCache)/(1<<20), float64(estimate.Host.Total())/(1<<20)

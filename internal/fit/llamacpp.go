@@ -10,6 +10,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/architecture"
+	"github.com/llmkube/llmkube/internal/serverargs"
 )
 
 // Memory is what one device holds, in bytes.
@@ -48,54 +49,24 @@ type UnknownError string
 
 func (e UnknownError) Error() string { return string(e) }
 
-// Arguments are a server's. Where a flag is repeated the last counts, so appending to them overrides.
-type Arguments []string
-
-// value returns that of the last of some spellings of a flag.
-func (a Arguments) value(names ...string) (value string, given bool) {
-	for i, argument := range a {
-		if flag, inline, joined := strings.Cut(argument, "="); slices.Contains(names, strings.ReplaceAll(flag, "_", "-")) {
-			if value, given = inline, true; !joined && i+1 < len(a) {
-				value = a[i+1]
-			}
-		}
-	}
-	return value, given
-}
-
-func (a Arguments) has(names ...string) bool {
-	_, given := a.value(names...)
-	return given
-}
-
-func (a Arguments) text(fallback string, names ...string) string {
-	value, _ := a.value(names...)
-	return cmp.Or(value, fallback)
-}
-
-// number takes the fallback for anything but a whole number that is not negative.
-func (a Arguments) number(fallback int64, names ...string) int64 {
-	if number, err := strconv.ParseInt(a.text("", names...), 10, 32); err == nil && number >= 0 {
-		return number
-	}
-	return fallback
-}
-
 // windowPeriods holds the architectures that are understood. In those with a period,
 // every layer but the last of each period attends to a sliding window.
 var windowPeriods = map[string]int64{
-	"llama": 0, "qwen2": 0, "qwen3": 0, "qwen3moe": 0, "mistral3": 0, "granite": 0, "granitemoe": 0, "phi3": 0, "smollm3": 0, "gemma": 0,
-	"gemma2": 2, "gemma3": 6, "gpt-oss": 2,
+	"llama": 0, "qwen2": 0, "qwen3": 0, "qwen3moe": 0, "mistral3": 0, "granite": 0, "granitemoe": 0,
+	"phi3": 0, "smollm3": 0, "gemma": 0, "gemma2": 2, "gemma3": 6, "gpt-oss": 2,
 }
 
 // cacheBytes is the size of 32 values in each type of KV cache.
-var cacheBytes = map[string]int64{"f32": 128, "f16": 64, "bf16": 64, "q8_0": 34, "q5_1": 24, "q5_0": 22, "q4_1": 20, "q4_0": 18, "iq4_nl": 18}
+var cacheBytes = map[string]int64{
+	"f32": 128, "f16": 64, "bf16": 64, "q8_0": 34, "q5_1": 24, "q5_0": 22, "q4_1": 20, "q4_0": 18, "iq4_nl": 18,
+}
 
 func understood(facts *v1alpha1.Architecture, known bool) error {
 	switch {
 	case facts == nil:
 		return UnknownError("its architecture is not known")
-	case !known || !architecture.Plausible(facts) || min(facts.Layers, facts.Width, facts.Heads, facts.KVHeads, facts.Context, facts.Bytes) == 0:
+	case !known, !architecture.Plausible(facts),
+		min(facts.Layers, facts.Width, facts.Heads, facts.KVHeads, facts.Context, facts.Bytes) == 0:
 		return UnknownError("llmkube does not understand the architecture " + facts.Name)
 	case facts.Unusual != "":
 		return UnknownError(fmt.Sprintf("llmkube does not understand this %s model (%s)", facts.Name, facts.Unusual))
@@ -108,7 +79,7 @@ func roundUp(n, step int64) int64 { return (n + step - 1) / step * step }
 // llama is llama-server's arithmetic for one model and one set of arguments.
 type llama struct {
 	*v1alpha1.Architecture
-	arguments Arguments
+	arguments serverargs.Arguments
 	// cells is the length of each of the streams of the cache, and windowCells that in a sliding-window layer.
 	cells, windowCells, streams int64
 	slots, batch                int64
@@ -116,32 +87,44 @@ type llama struct {
 }
 
 // LlamaCpp estimates llama-server on some GPUs, which may be 0.
-func LlamaCpp(facts *v1alpha1.Architecture, arguments Arguments, gpus int) (Estimate, error) {
+func LlamaCpp(facts *v1alpha1.Architecture, arguments serverargs.Arguments, gpus int) (Estimate, error) {
 	_, known := windowPeriods[cmp.Or(facts, &v1alpha1.Architecture{}).Name]
 	if err := understood(facts, known); err != nil {
 		return Estimate{}, err
 	}
 	l := llama{Architecture: facts, arguments: arguments, streams: 1}
-	l.keyBytes, l.valueBytes = cacheBytes[arguments.text("f16", "--cache-type-k", "-ctk")], cacheBytes[arguments.text("f16", "--cache-type-v", "-ctv")]
+	l.keyBytes = cacheBytes[cmp.Or(arguments.Value("--cache-type-k"), "f16")]
+	l.valueBytes = cacheBytes[cmp.Or(arguments.Value("--cache-type-v"), "f16")]
 	switch {
 	case l.keyBytes == 0 || l.valueBytes == 0:
 		return Estimate{}, UnknownError("llmkube does not know the size of its cache type")
-	case gpus > 0 && arguments.has("--override-tensor", "-ot"):
+	case gpus > 0 && arguments.Has("--override-tensor"):
 		return Estimate{}, UnknownError("llmkube cannot tell which tensors --override-tensor moves")
 	}
-	context := roundUp(cmp.Or(arguments.number(0, "--ctx-size", "-c"), facts.Context), 256)
+	context := roundUp(cmp.Or(l.number("--ctx-size", 0), facts.Context), 256)
 	// Left to itself, the server has four slots that share one stream.
-	if l.slots = min(arguments.number(0, "--parallel", "-np"), 256); l.slots > 0 && !arguments.has("--kv-unified", "-kvu") {
-		l.streams = l.slots
+	slots := min(l.number("--parallel", 0), 256)
+	if slots > 0 && !arguments.Switch("--kv-unified", false) {
+		l.streams = slots
 	}
-	l.slots, l.cells = cmp.Or(l.slots, 4), roundUp(context/l.streams, 256)
-	l.batch = max(1, min(arguments.number(512, "--ubatch-size", "-ub"), arguments.number(2048, "--batch-size", "-b"), context))
-	if l.windowCells = l.cells; facts.SlidingWindow > 0 && !arguments.has("--swa-full") {
+	l.slots = cmp.Or(slots, 4)
+	l.cells = roundUp(context/l.streams, 256)
+	l.batch = max(1, min(l.number("--ubatch-size", 512), l.number("--batch-size", 2048), context))
+	l.windowCells = l.cells
+	if facts.SlidingWindow > 0 && !arguments.Switch("--swa-full", false) {
 		l.windowCells = roundUp(min(l.cells, facts.SlidingWindow*l.slots/l.streams+l.batch), 256)
 	}
 	estimate := l.place(gpus)
 	estimate.Context = context
 	return estimate, nil
+}
+
+// number takes the fallback for a word or a negative number, which leave the choice to the server.
+func (l llama) number(flag string, fallback int64) int64 {
+	if number, ok := serverargs.LlamaInt(l.arguments.Value(flag)); ok && number >= 0 {
+		return number
+	}
+	return fallback
 }
 
 func (l llama) layerCache(layer int64) int64 {
@@ -155,7 +138,7 @@ func (l llama) layerCache(layer int64) int64 {
 // place gives the GPUs the output layer and the last of the others, as llama.cpp does.
 func (l llama) place(gpus int) Estimate {
 	e := Estimate{Host: Memory{Weights: l.InputBytes}, GPUs: make([]Memory, gpus)}
-	offloaded := min(l.arguments.number(l.Layers+1, "--n-gpu-layers", "--gpu-layers", "-ngl"), l.Layers+1) * int64(min(gpus, 1))
+	offloaded := min(l.number("--n-gpu-layers", l.Layers+1), l.Layers+1) * int64(min(gpus, 1))
 	first, shares := l.Layers+1-offloaded, l.shares(gpus)
 	deviceOf := func(layer int64) *Memory {
 		if layer < first {
@@ -164,19 +147,29 @@ func (l llama) place(gpus int) Estimate {
 		position := float64(layer-first) / float64(offloaded)
 		return &e.GPUs[max(0, slices.IndexFunc(shares, func(end float64) bool { return position < end }))]
 	}
-	expertsOnHost := l.arguments.number(0, "--n-cpu-moe", "-ncmoe")
-	if l.arguments.has("--cpu-moe", "-cmoe") {
+	expertsOnHost := l.number("--n-cpu-moe", 0)
+	if l.arguments.Switch("--cpu-moe", false) {
 		expertsOnHost = l.Layers
 	}
 	experts := l.ExpertBytes / l.Layers
+	offloadsCache := l.arguments.Switch("--kv-offload", true)
 	for layer := range l.Layers {
 		device := deviceOf(layer)
 		device.Weights += roundUp(l.Bytes-l.InputBytes-l.OutputBytes-l.ExpertBytes, l.Layers) / l.Layers
-		map[bool]*Memory{true: &e.Host, false: device}[layer < expertsOnHost].Weights += experts
-		map[bool]*Memory{true: &e.Host, false: device}[l.arguments.has("--no-kv-offload", "-nkvo")].KVCache += l.layerCache(layer)
+		if layer < expertsOnHost {
+			e.Host.Weights += experts
+		} else {
+			device.Weights += experts
+		}
+		if offloadsCache {
+			device.KVCache += l.layerCache(layer)
+		} else {
+			e.Host.KVCache += l.layerCache(layer)
+		}
 	}
 	output := deviceOf(l.Layers)
-	if output.Weights += l.OutputBytes; l.OutputBytes == 0 && output != &e.Host {
+	output.Weights += l.OutputBytes
+	if l.OutputBytes == 0 && output != &e.Host {
 		output.Weights += l.InputBytes // A model with tied embeddings needs them twice.
 	}
 	e.Host.Buffers = l.slots * l.Vocabulary * 4
@@ -193,8 +186,9 @@ func (l llama) place(gpus int) Estimate {
 
 // shares returns where each GPU's part of the offloaded layers ends, from 0 to 1.
 func (l llama) shares(gpus int) []float64 {
-	parts := strings.FieldsFunc(l.arguments.text(strings.Repeat("1,", gpus), "--tensor-split", "-ts"), func(r rune) bool { return r == ',' || r == '/' })
-	if l.arguments.text("", "--split-mode", "-sm") == "none" {
+	split := cmp.Or(l.arguments.Value("--tensor-split"), strings.Repeat("1,", gpus))
+	parts := strings.FieldsFunc(split, func(r rune) bool { return r == ',' || r == '/' })
+	if l.arguments.Value("--split-mode") == "none" {
 		parts = []string{"1"}
 	}
 	ends, total := make([]float64, gpus), 0.0
@@ -211,7 +205,7 @@ func (l llama) shares(gpus int) []float64 {
 	return ends
 }
 
-func (l llama) flashAttention() bool { return l.arguments.text("auto", "--flash-attn", "-fa") != "off" }
+func (l llama) flashAttention() bool { return !serverargs.IsOff(l.arguments.Value("--flash-attn")) }
 
 // masks is the length of one token's attention masks.
 func (l llama) masks() int64 {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 	"github.com/llmkube/llmkube/render"
 )
 
@@ -48,7 +49,10 @@ func Declared(w render.Workload) Capacity {
 	if w.Declared == nil {
 		return Capacity{}
 	}
-	return Capacity{w.Declared.Value(), map[bool]string{true: "memoryBudget", false: "gpu.memory"}[w.Metal]}
+	if w.Metal {
+		return Capacity{w.Declared.Value(), "memoryBudget"}
+	}
+	return Capacity{w.Declared.Value(), "gpu.memory"}
 }
 
 // Problems warns of the locked services that do not fit what their Models declare.
@@ -67,31 +71,34 @@ func Problems(input render.Input) (problems v1alpha1.Problems) {
 // Judge compares a service with a capacity.
 func Judge(w render.Workload, capacity Capacity) Report {
 	report := Report{Service: w.Spec, Runtime: w.Runtime, Capacity: capacity}
-	estimate, err := estimateOf(w, w.Arguments)
+	syntax, contextFlag := serverargs.Llama, "--ctx-size"
+	if w.Runtime == "vllm" {
+		syntax, contextFlag = serverargs.VLLM, "--max-model-len"
+	}
+	arguments := syntax.ParseWithEnv(w.Arguments, w.Env)
+	estimate, err := estimateOf(w, arguments)
 	if err != nil {
 		report.Verdict, report.Message = Unknown, err.Error()
 		return report
 	}
-	if report.Estimate = &estimate; capacity.Bytes == 0 {
+	report.Estimate = &estimate
+	if capacity.Bytes == 0 {
 		report.Verdict, report.Message = Unchecked, "needs "+Size(estimate.peak())+"; no capacity is known to compare it with"
 		return report
 	}
-	contextFlag := "--ctx-size"
 	if w.Runtime == "vllm" {
-		share, err := strconv.ParseFloat(Arguments(w.Arguments).text("", "--gpu-memory-utilization"), 64)
-		if contextFlag = "--max-model-len"; err != nil || share <= 0 || share > 1 {
-			share = 0.9
-		}
-		report.Capacity = Capacity{int64(share * float64(capacity.Bytes)), fmt.Sprintf("vLLM's %.0f%% of %s", 100*share, capacity.Source)}
+		report.Capacity = vllmShare(capacity, arguments)
 	}
 	room := report.Capacity.Bytes
-	report.Verdict, report.Message = Fits, fmt.Sprintf("needs %s of %s (%s)", Size(estimate.peak()), Size(room), report.Capacity.Source)
+	report.Message = fmt.Sprintf("needs %s of %s (%s)", Size(estimate.peak()), Size(room), report.Capacity.Source)
 	if estimate.peak() <= room {
+		report.Verdict = Fits
 		return report
 	}
 	const step = 256
-	report.Verdict, report.LargestContext = DoesNotFit, step*int64(sort.Search(int(estimate.Context/step), func(steps int) bool {
-		smaller, err := estimateOf(w, append(slices.Clone(w.Arguments), contextFlag, strconv.Itoa((steps+1)*step)))
+	report.Verdict = DoesNotFit
+	report.LargestContext = step * int64(sort.Search(int(estimate.Context/step), func(steps int) bool {
+		smaller, err := estimateOf(w, arguments.With(contextFlag, strconv.Itoa((steps+1)*step)))
 		return err != nil || smaller.peak() > room
 	}))
 	if report.LargestContext == 0 {
@@ -100,6 +107,15 @@ func Judge(w render.Workload, capacity Capacity) Report {
 		report.Message += fmt.Sprintf(", and a context of %d would fit", report.LargestContext)
 	}
 	return report
+}
+
+// vllmShare is the part of a GPU that vLLM allows itself.
+func vllmShare(capacity Capacity, arguments serverargs.Arguments) Capacity {
+	share, err := strconv.ParseFloat(arguments.Value("--gpu-memory-utilization"), 64)
+	if err != nil || share <= 0 || share > 1 {
+		share = 0.9
+	}
+	return Capacity{int64(share * float64(capacity.Bytes)), fmt.Sprintf("vLLM's %.0f%% of %s", 100*share, capacity.Source)}
 }
 
 // peak is the need of the fullest GPU, or without any of the machine.
@@ -113,7 +129,7 @@ func (e Estimate) peak() (bytes int64) {
 	return bytes
 }
 
-func estimateOf(w render.Workload, arguments Arguments) (Estimate, error) {
+func estimateOf(w render.Workload, arguments serverargs.Arguments) (Estimate, error) {
 	if slices.Contains(w.Locked, nil) {
 		return Estimate{}, UnknownError("its weights are not locked; run llmkube lock, which covers remote sources")
 	}
@@ -138,9 +154,9 @@ func estimateOf(w render.Workload, arguments Arguments) (Estimate, error) {
 	return total, nil
 }
 
-func estimateModel(w render.Workload, locked *v1alpha1.LockedModel, arguments Arguments) (Estimate, error) {
+func estimateModel(w render.Workload, locked *v1alpha1.LockedModel, arguments serverargs.Arguments) (Estimate, error) {
 	switch {
-	case len(w.Locked) == 1 && arguments.has("--model-draft", "-md", "--spec-draft-model"):
+	case len(w.Locked) == 1 && arguments.Has("--model-draft"):
 		return Estimate{}, UnknownError("its draft model is not in the lock")
 	case w.Metal || w.Runtime == "llamacpp" && w.GPUs == 0:
 		return OnHost(locked.Architecture, locked.Files, arguments, w.Runtime == "mlx")

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/render"
 )
 
 func TestPressureDoesNotFlap(t *testing.T) {
@@ -25,7 +26,7 @@ func TestPressureDoesNotFlap(t *testing.T) {
 
 func TestUntrustedFieldsAreRefusedByName(t *testing.T) {
 	type spec = v1alpha1.InferenceServiceSpec
-	h := New(Options{AllowedFlags: []string{"--lora"}})
+	h := New(Options{AllowedFlags: []string{"--lora", "--newer"}})
 	for _, c := range []struct {
 		service spec
 		want    string
@@ -34,6 +35,13 @@ func TestUntrustedFieldsAreRefusedByName(t *testing.T) {
 		{spec{ExtraArgs: []string{"--path", "/"}}, `"--path"`},
 		{spec{ExtraArgs: []string{"--log-file=/etc/x"}}, `"--log-file"`},
 		{spec{ExtraArgs: []string{"--alias", "--path"}}, `"--alias"`},
+		{spec{ExtraArgs: []string{"--alias", "-m", "--seed", "-1", "--newer", "--mlock"}}, ""},
+		{spec{ExtraArgs: []string{"--log_file", "x"}}, `"--log_file"`},
+		{spec{ExtraArgs: []string{"--slots"}}, `"--slots"`},
+		// The server would take --alias for the adapter, and so -m for a flag.
+		{spec{ExtraArgs: []string{"--lora", "--alias", "-m", "--mlock"}}, `"--lora"`},
+		{spec{ExtraArgs: []string{"--lora", "-t", "-v"}}, `"-v"`},
+		{spec{ExtraArgs: []string{"--newer", "-t", "-v"}}, `"-t"`},
 		{spec{Env: []corev1.EnvVar{{Name: "DYLD_INSERT_LIBRARIES"}}}, "DYLD_INSERT_LIBRARIES"},
 		{spec{Command: []string{"sh"}}, "spec.command"},
 		{spec{Args: []string{"-c"}}, "spec.args"},
@@ -44,6 +52,18 @@ func TestUntrustedFieldsAreRefusedByName(t *testing.T) {
 		if (len(problems) == 0) != (c.want == "") || !strings.Contains(problems.Error(), c.want) {
 			t.Errorf("want %q, got %v", c.want, problems)
 		}
+	}
+}
+
+func TestAValueNeverReplacesAFlagOnAHost(t *testing.T) {
+	model := v1alpha1.ModelSpec{Source: "/m.gguf", Hardware: &v1alpha1.Hardware{Accelerator: "metal"}}
+	spec := &v1alpha1.HostSpec{Models: []v1alpha1.HostModel{{Name: "m", Spec: model}}}
+	spec.Service.ModelRef, spec.Service.ContextSize = "m", new(int32(512))
+	spec.Service.ExtraArgs = []string{"--alias", "-m", "--alias", "-c"}
+	arguments, _, err := render.HostArguments(spec, []string{"/w"}, "192.0.2.1", 1)
+	line := strings.Join(arguments, " ")
+	if err != nil || !strings.Contains(line, "--model /w/m.gguf") || !strings.Contains(line, "--ctx-size 512") {
+		t.Errorf("got %s, %v", line, err)
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/architecture"
 	"github.com/llmkube/llmkube/internal/fit"
+	"github.com/llmkube/llmkube/internal/serverargs"
 	"github.com/llmkube/llmkube/internal/weights"
 	"github.com/llmkube/llmkube/render"
 )
@@ -159,10 +160,11 @@ func filesOf(dir string, names []string, check func(string) error) ([]v1alpha1.L
 
 // estimate never takes an unknown size for zero: without facts, it takes the Model's own limit.
 func (h *Host) estimate(spec *v1alpha1.HostSpec, dirs []string) (need fit.Memory, _ error) {
-	arguments, isMLX, err := render.HostArguments(spec, dirs, h.IP.String(), 1)
+	items, isMLX, err := render.HostArguments(spec, dirs, h.IP.String(), 1)
 	if err != nil {
 		return need, err
 	}
+	arguments := serverargs.Llama.ParseWithEnv(items, serverargs.PlainValues(spec.Service.Env))
 	for i, model := range spec.Models {
 		w, _ := model.Spec.Weights()
 		files, err := filesOf(dirs[i], w.Files, func(string) error { return nil })
