@@ -19,7 +19,7 @@ test:
 
 # Needs the cluster in KUBECONFIG; see docs/development.md.
 e2e: build
-	E2E_LLMKUBE=$(CURDIR)/bin/llmkube go test -tags e2e -count 1 -parallel 8 -timeout 15m ./e2e
+	E2E_LLMKUBE=$(CURDIR)/bin/llmkube go test -tags e2e -count 1 -parallel 8 -timeout 15m ./e2e ./internal/serverargs
 
 # CORPUS is a folder with the LLMKube operator's samples; see docs/development.md.
 corpus:
