@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/specs"
 )
 
 // cache is where a service keeps what it downloads.
@@ -119,7 +120,7 @@ func (s *server) claimReach(name string) reach {
 }
 
 func (f *fleet) claimReach(namespace, name string) reach {
-	modes := f.claims[keyOf(namespace, name)]
+	modes := f.claims[specs.KeyOf(namespace, name)]
 	if shared := f.config.Cache; modes == nil && name == shared.ClaimName {
 		modes = []corev1.PersistentVolumeAccessMode{corev1.PersistentVolumeAccessMode(shared.AccessMode)}
 	}
@@ -163,7 +164,7 @@ func (f *fleet) checkSharedClaims(servers []*server) {
 	for _, s := range servers {
 		for name, use := range s.claimUses() {
 			if reach := s.claimReach(name); reach == oneNode || reach == onePod {
-				key := keyOf(s.service.Namespace, name)
+				key := specs.KeyOf(s.service.Namespace, name)
 				users[key] = append(users[key], use)
 			}
 		}

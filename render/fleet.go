@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/internal/suggest"
 )
 
@@ -17,10 +17,9 @@ import (
 type fleet struct {
 	input  Input
 	config v1alpha1.ConfigSpec
-	models map[types.NamespacedName]*v1alpha1.Model
+	graph  *specs.Graph
 	// unusable models failed validation; their services are checked but not rendered.
 	unusable map[*v1alpha1.Model]bool
-	referred map[*v1alpha1.Model]bool
 	// claims and scaled describe passed-through objects.
 	claims map[types.NamespacedName][]corev1.PersistentVolumeAccessMode
 	scaled map[types.NamespacedName]bool
@@ -32,17 +31,11 @@ type fleet struct {
 	problems v1alpha1.Problems
 }
 
-// keyOf takes no namespace for "default", as offline nothing else is known.
-func keyOf(namespace, name string) types.NamespacedName {
-	return types.NamespacedName{Namespace: cmp.Or(namespace, metav1.NamespaceDefault), Name: name}
-}
-
 func newFleet(input Input) *fleet {
 	f := &fleet{
 		input:    input,
-		models:   map[types.NamespacedName]*v1alpha1.Model{},
+		graph:    specs.NewGraph(input.All()),
 		unusable: map[*v1alpha1.Model]bool{},
-		referred: map[*v1alpha1.Model]bool{},
 		claims:   map[types.NamespacedName][]corev1.PersistentVolumeAccessMode{},
 		scaled:   map[types.NamespacedName]bool{},
 		images:   map[string]bool{},
@@ -53,11 +46,9 @@ func newFleet(input Input) *fleet {
 		f.config = input.Config.Spec
 	}
 	for _, model := range input.Models {
-		key := keyOf(model.Namespace, model.Name)
-		if f.models[key] != nil {
+		if f.shadowed(model) {
 			f.problems.About(model.Ref()).Error("metadata.name", "is defined twice", "remove or rename one")
 		}
-		f.models[key] = model
 		f.unusable[model] = !f.accept(model.Validate())
 		f.checkLocked(model)
 	}
@@ -65,6 +56,11 @@ func newFleet(input Input) *fleet {
 		f.study(object)
 	}
 	return f
+}
+
+// shadowed reports whether a later Model has the same name.
+func (f *fleet) shadowed(model *v1alpha1.Model) bool {
+	return f.graph.Model(model.Namespace, model.Name) != model
 }
 
 // accept records problems, and reports whether none is an error.
@@ -100,21 +96,20 @@ func (f *fleet) resolveServers() []*server {
 
 // lookUp finds a usable Model in the service's namespace.
 func (f *fleet) lookUp(service *v1alpha1.InferenceService, field, name string) (*v1alpha1.Model, bool) {
-	key := keyOf(service.Namespace, name)
-	if model := f.models[key]; model != nil {
-		f.referred[model] = true
+	if model := f.graph.Model(service.Namespace, name); model != nil {
 		return model, !f.unusable[model]
 	}
 	if name == "" || f.input.Partial {
 		return nil, false
 	}
+	key := specs.KeyOf(service.Namespace, name)
 	var neighbours []string
 	remedy := "add the file that defines it"
 	for _, model := range f.input.Models {
-		if keyOf(model.Namespace, name) == key && !f.referred[model] {
+		if specs.KeyOf(model.Namespace, name) == key {
 			neighbours = append(neighbours, model.Name)
 		} else if model.Name == name {
-			remedy = "the one in namespace " + keyOf(model.Namespace, name).Namespace + " cannot be used from another"
+			remedy = "the one in namespace " + specs.KeyOf(model.Namespace, name).Namespace + " cannot be used from another"
 		}
 	}
 	f.problems.About(service.Ref()).Error(field, fmt.Sprintf("the input holds no Model %.253q", name),
@@ -124,13 +119,12 @@ func (f *fleet) lookUp(service *v1alpha1.InferenceService, field, name string) (
 
 // serviceFor returns the default service of a Model that is to be served alone.
 func (f *fleet) serviceFor(model *v1alpha1.Model) *v1alpha1.InferenceService {
-	serve := model.Annotations[v1alpha1.AnnotationServe]
-	shadowed := f.models[keyOf(model.Namespace, model.Name)] != model
-	if f.referred[model] || f.unusable[model] || shadowed || f.input.Partial || serve == "false" || serve == "" && model.Spec.Prefetch {
+	alone := f.graph.ServedAlone(model)
+	if alone == specs.No || f.unusable[model] || f.shadowed(model) || f.input.Partial {
 		return nil
 	}
 	report := f.problems.About(model.Ref())
-	if serve == "" && len(f.input.Services) > 0 {
+	if alone == specs.ByDefault && len(f.input.Services) > 0 {
 		report.Warn("metadata.name", "no InferenceService refers to this Model, so it is served under its own name",
 			`annotate it with `+v1alpha1.AnnotationServe+`: "true" or "false"`)
 	}

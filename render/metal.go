@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/specs"
 )
 
 // mlx is no value of spec.runtime: a Metal Model's format chooses it.
@@ -85,13 +86,15 @@ func (s *server) metalObjects() []object {
 
 // HostInput returns the specs behind a HostSpec, which render to the ConfigMap that held it.
 func HostInput(namespace, name string, spec *v1alpha1.HostSpec) Input {
-	input := Input{Looping: true, Partial: true, Services: []*v1alpha1.InferenceService{{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: spec.Service}}}
+	input := Input{Looping: true}
+	input.Add(&v1alpha1.InferenceService{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: spec.Service})
 	for _, model := range spec.Models {
 		input.Add(&v1alpha1.Model{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: model.Name}, Spec: model.Spec})
 		if model.Locked != nil {
 			input.Lock = &v1alpha1.Lock{Version: v1alpha1.LockVersion, Models: append(orZero(input.Lock).Models, *model.Locked)}
 		}
 	}
+	specs.ServeOnlyOnRequest(input.Models)
 	return input
 }
 

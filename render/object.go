@@ -11,6 +11,7 @@ import (
 	k8sruntime "k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/specs"
 )
 
 type object = v1alpha1.Object
@@ -52,7 +53,7 @@ func (f *fleet) add(origin v1alpha1.Ref, object *unstructured.Unstructured) {
 // claimName reports two origins for one object.
 func (f *fleet) claimName(origin, ref v1alpha1.Ref) {
 	key := ref
-	key.Namespace = keyOf(ref.Namespace, "").Namespace
+	key.Namespace = specs.KeyOf(ref.Namespace, "").Namespace
 	switch other, taken := f.origins[key]; {
 	case taken && other.Kind == origin.Kind && other.Name == origin.Name:
 		f.problems.About(origin).Error("metadata.name", "is defined twice", "remove or rename one")

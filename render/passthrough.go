@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/specs"
 )
 
 // study notes what a passed-through object means for the specs.
@@ -18,7 +19,7 @@ func (f *fleet) study(object *unstructured.Unstructured) {
 	}
 	if ref.Group == "" && ref.Kind == "PersistentVolumeClaim" {
 		modes, _, _ := unstructured.NestedStringSlice(object.Object, "spec", "accessModes")
-		key := keyOf(ref.Namespace, ref.Name)
+		key := specs.KeyOf(ref.Namespace, ref.Name)
 		for _, mode := range modes {
 			f.claims[key] = append(f.claims[key], corev1.PersistentVolumeAccessMode(mode))
 		}
@@ -29,7 +30,7 @@ func (f *fleet) study(object *unstructured.Unstructured) {
 	version, _, _ := unstructured.NestedString(object.Object, "spec", "scaleTargetRef", "apiVersion")
 	switch {
 	case name != "" && cmp.Or(kind, "Deployment") == "Deployment":
-		f.scaled[keyOf(ref.Namespace, name)] = true
+		f.scaled[specs.KeyOf(ref.Namespace, name)] = true
 	case kind == v1alpha1.KindInferenceService && version == v1alpha1.GroupVersion.String():
 		report.Warn("spec.scaleTargetRef", "names an InferenceService, which apply does not store in the cluster",
 			"name the Deployment "+name+" (apps/v1)")

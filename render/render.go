@@ -22,8 +22,7 @@ type Input struct {
 	// Config and Lock may be nil.
 	Config *v1alpha1.Config
 	Lock   *v1alpha1.Lock
-	// Partial says that some specs could not be read, so that a reference to a
-	// missing one is not worth a message of its own.
+	// Partial says that some specs could not be read, so that nothing follows from one being absent.
 	Partial bool
 	// Looping says that a watch acts on the objects, so that fields which need one draw no warning.
 	Looping bool

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/specs"
 )
 
 const (
@@ -29,12 +30,12 @@ func RouterConfig(input Input, router *v1alpha1.ModelRouter) (v1alpha1.RouterCon
 	f := newFleet(input)
 	servers := f.resolveServers()
 	f.accept(router.Validate())
-	input.Partial = true // Its services may be processes, with no spec.
-	f.input = input
-	return f.routerConfig(router, servers), f.problems
+	config, _ := f.routerConfig(router, servers) // Its services may be processes, with no spec.
+	return config, f.problems
 }
 
-func (f *fleet) routerConfig(router *v1alpha1.ModelRouter, servers []*server) v1alpha1.RouterConfig {
+// routerConfig also returns the fields that name a service which the input lacks.
+func (f *fleet) routerConfig(router *v1alpha1.ModelRouter, servers []*server) (_ v1alpha1.RouterConfig, unknown []string) {
 	config := v1alpha1.RouterConfig{Version: v1alpha1.RouterConfigVersion, Spec: router.Spec, Services: map[string]v1alpha1.RouterService{}}
 	// What only shapes objects stays out, so that changing it restarts nothing.
 	proxy := &config.Spec.Proxy
@@ -47,7 +48,7 @@ func (f *fleet) routerConfig(router *v1alpha1.ModelRouter, servers []*server) v1
 		name, field := backend.InferenceServiceRef.Name, fmt.Sprintf("spec.backends[%d]", i)
 		service, port := v1alpha1.RouterService{HealthPath: "/health"}, servicePort(v1alpha1.Endpoint{})
 		if j := slices.IndexFunc(servers, func(s *server) bool {
-			return keyOf(s.service.Namespace, s.service.Name) == keyOf(router.Namespace, name)
+			return specs.KeyOf(s.service.Namespace, s.service.Name) == specs.KeyOf(router.Namespace, name)
 		}); j >= 0 {
 			s := servers[j]
 			port, service.Sleep, service.HealthPath = servicePort(s.endpoint), s.sleep(), cmp.Or(s.runtime.healthPath, "/health")
@@ -55,14 +56,14 @@ func (f *fleet) routerConfig(router *v1alpha1.ModelRouter, servers []*server) v1
 				service.Model = s.servedName()
 			}
 			idle(report, service.Sleep != nil && backend.HealthCheck != nil, field+".healthCheck", "for a service that may sleep")
-		} else if !f.input.Partial {
-			report.Warn(field+".inferenceServiceRef.name", "is not in the input, so it is taken to be always awake, on port 8080", "add the file that defines it")
+		} else {
+			unknown = append(unknown, field+".inferenceServiceRef.name")
 		}
 		// The pod's search path completes the name, wherever the router is applied.
 		service.URL = fmt.Sprintf("http://%s:%d", v1alpha1.ServiceName(name), port)
 		config.Services[name] = service
 	}
-	return config
+	return config, unknown
 }
 
 func (f *fleet) routerObjects(router *v1alpha1.ModelRouter, servers []*server) []object {
@@ -74,7 +75,14 @@ func (f *fleet) routerObjects(router *v1alpha1.ModelRouter, servers []*server) [
 	if !valid {
 		return nil
 	}
-	name, config := router.Name+v1alpha1.RouterSuffix, f.routerConfig(router, servers)
+	name := router.Name + v1alpha1.RouterSuffix
+	config, unknown := f.routerConfig(router, servers)
+	if !f.input.Partial {
+		for _, field := range unknown {
+			f.problems.About(router.Ref()).Warn(field,
+				"is not in the input, so it is taken to be always awake, on port 8080", "add the file that defines it")
+		}
+	}
 	meta := func() metav1.ObjectMeta { return inheritMeta(&router.ObjectMeta, name, v1alpha1.Selector(name)) }
 	text, _ := json.MarshalIndent(config, "", "  ") // Plain data always marshals.
 	endpoint := orZero(router.Spec.Endpoint)

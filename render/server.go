@@ -8,6 +8,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/serverargs"
+	"github.com/llmkube/llmkube/internal/specs"
 )
 
 // server is an InferenceService with every reference and default resolved.
@@ -113,5 +114,5 @@ func (s *server) mostPods() int32 {
 }
 
 func (s *server) scaledByOthers() bool {
-	return s.fleet.scaled[keyOf(s.service.Namespace, s.service.Name)]
+	return s.fleet.scaled[specs.KeyOf(s.service.Namespace, s.service.Name)]
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +21,7 @@ import (
 	"github.com/llmkube/llmkube/internal/kubecache"
 	"github.com/llmkube/llmkube/internal/pause"
 	"github.com/llmkube/llmkube/internal/scaling"
+	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/reconcile"
 )
@@ -210,26 +210,10 @@ func (c *controller) stampSuccess() {
 
 // onRendered hears of the objects that llmkube made, and of their pods.
 func (c *controller) onRendered(object client.Object, drifted bool) {
-	for _, key := range keysOf(object) {
+	for _, key := range specs.Origins(object) {
 		if drifted {
 			c.passes.Add(key, 0)
 		}
 		c.reports.Add(key, reportDelay)
 	}
-}
-
-// keysOf returns the specs that an object may belong to. Those that do not exist cost nothing.
-func keysOf(object client.Object) []v1alpha1.Ref {
-	labels := object.GetLabels()
-	key := func(kind, name string) v1alpha1.Ref { return specKey(kind, object.GetNamespace(), name) }
-	if service := labels[v1alpha1.LabelService]; service != "" {
-		keys := []v1alpha1.Ref{key(v1alpha1.KindInferenceService, service), key(v1alpha1.KindModel, service)}
-		if name, ok := strings.CutSuffix(service, v1alpha1.RouterSuffix); ok {
-			keys = append(keys, key(v1alpha1.KindModelRouter, name))
-		} else if name, ok := strings.CutSuffix(service, v1alpha1.HeadroomSuffix); ok {
-			keys = append(keys, key(v1alpha1.KindHeadroom, name))
-		}
-		return keys
-	}
-	return []v1alpha1.Ref{key(v1alpha1.KindModel, labels[v1alpha1.LabelPrefetch])}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/reconcile"
 )
@@ -113,15 +114,10 @@ func (c *controller) pass(ctx context.Context, key v1alpha1.Ref) (again time.Dur
 	if reasonOf(err) == string(v1alpha1.ClassIncomplete) {
 		return c.Timing.Incomplete, nil
 	}
-	if err == nil && !isSpec(key) {
+	if err == nil && !specs.IsSpec(key) {
 		err = c.cache.FollowMetadata(ctx, outcome.Objects[0].GroupVersionKind(), c.onOther)
 	}
 	return again, err
-}
-
-// isSpec tells specs from passed-through objects.
-func isSpec(key v1alpha1.Ref) bool {
-	return key.Group == v1alpha1.GroupVersion.Group && slices.Contains(storedKinds, key.Kind)
 }
 
 func (c *controller) onOther(object v1alpha1.Ref) { c.passes.Add(object, 0) }

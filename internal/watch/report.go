@@ -27,6 +27,7 @@ import (
 	"github.com/llmkube/llmkube/internal/kubecache"
 	"github.com/llmkube/llmkube/internal/pause"
 	"github.com/llmkube/llmkube/internal/scaling"
+	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/reconcile"
 )
@@ -50,7 +51,7 @@ func hashOf(value any) string {
 // report describes one spec: in the log, in metrics and, for a custom resource, in its status.
 func (c *controller) report(ctx context.Context, key v1alpha1.Ref) (time.Duration, error) {
 	r, unusable := c.recordOf(key)
-	if unusable != nil || !isSpec(key) || r.version == "" && r.err == nil {
+	if unusable != nil || !specs.IsSpec(key) || r.version == "" && r.err == nil {
 		c.phases.Delete(key)
 		return 0, nil //nolint:nilerr // Its pass has yet to run, or it is gone.
 	}
@@ -162,7 +163,7 @@ func (s *storedSpecs) writeStatus(ctx context.Context, key v1alpha1.Ref, r recor
 	}
 	store, _ := s.stores.Load(key.Kind)
 	store.(*kubecache.Store).Await(ctx, written)
-	for _, used := range usesOf(resource) {
+	for _, used := range specs.Uses(resource) {
 		s.reports.Add(used, 0)
 	}
 	if wasDegraded := meta.IsStatusConditionTrue(before.Conditions, "Degraded"); degraded != wasDegraded || status.Phase != before.Phase && r.serves != "" {

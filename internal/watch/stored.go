@@ -16,11 +16,9 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/manifest"
+	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/render"
 )
-
-// storedKinds are the custom resources.
-var storedKinds = []string{v1alpha1.KindModel, v1alpha1.KindInferenceService, v1alpha1.KindModelRouter, v1alpha1.KindHeadroom}
 
 // usesIndex finds the resources that refer to another, by its namespace, kind and name.
 const usesIndex = "uses"
@@ -34,31 +32,9 @@ type storedSpecs struct {
 	warned bool
 }
 
-func specKey(kind, namespace, name string) v1alpha1.Ref {
-	return v1alpha1.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: namespace, Name: name}
-}
-
-// usesOf lists the specs that one refers to.
-func usesOf(resource *unstructured.Unstructured) []v1alpha1.Ref {
-	var used []v1alpha1.Ref
-	for _, field := range [][]string{{"spec", "modelRef"}, {"spec", "speculativeDecoding", "draftModelRef"}} {
-		if name, _, _ := unstructured.NestedString(resource.Object, field...); name != "" {
-			used = append(used, specKey(v1alpha1.KindModel, resource.GetNamespace(), name))
-		}
-	}
-	backends, _, _ := unstructured.NestedSlice(resource.Object, "spec", "backends")
-	for _, backend := range backends {
-		fields, _ := backend.(map[string]any)
-		if name, _, _ := unstructured.NestedString(fields, "inferenceServiceRef", "name"); name != "" {
-			used = append(used, specKey(v1alpha1.KindInferenceService, resource.GetNamespace(), name))
-		}
-	}
-	return used
-}
-
 // watch begins to follow each kind once its CRD exists.
 func (s *storedSpecs) watch(ctx context.Context) error {
-	for _, kind := range storedKinds {
+	for _, kind := range specs.Kinds {
 		if _, watched := s.stores.Load(kind); watched {
 			continue
 		}
@@ -78,7 +54,7 @@ func (s *storedSpecs) watch(ctx context.Context) error {
 }
 
 func indexUses(object any) (keys []string, _ error) {
-	for _, used := range usesOf(object.(*unstructured.Unstructured)) {
+	for _, used := range specs.Uses(object.(*unstructured.Unstructured)) {
 		keys = append(keys, used.String())
 	}
 	return keys, nil
@@ -96,7 +72,7 @@ func (s *storedSpecs) onResource(object client.Object, changed bool) {
 			s.passes.Add(v1alpha1.RefOf(router), 0)
 		}
 	}
-	for _, used := range usesOf(object.(*unstructured.Unstructured)) {
+	for _, used := range specs.Uses(object.(*unstructured.Unstructured)) {
 		s.passes.Add(used, 0)
 	}
 }
@@ -152,7 +128,7 @@ func (s *storedSpecs) load(_ context.Context, key v1alpha1.Ref) (unit, bool) {
 		related = append(related, s.usersOf(key)...)
 	}
 	for i := 0; i < len(related); i++ {
-		for _, used := range usesOf(related[i]) {
+		for _, used := range specs.Uses(related[i]) {
 			if other := s.get(used); other != nil && !slices.Contains(related, other) {
 				related = append(related, other)
 			}
@@ -161,7 +137,7 @@ func (s *storedSpecs) load(_ context.Context, key v1alpha1.Ref) (unit, bool) {
 	text, _ := json.Marshal(related) // They came as JSON.
 	bundle := manifest.Load(manifest.Options{Files: []string{"-"}, Stdin: bytes.NewReader(text), Lenient: true})
 	bundle.Input.Config, bundle.Input.Looping, bundle.Input.Only = s.Config, true, &key
-	bundle.Input.Partial = key.Kind == v1alpha1.KindModel && !served
+	specs.ServeOnlyOnRequest(bundle.Input.Models)
 	u := unit{Specs: bundle.Specs(), resource: resource}
 	u.Resolve = func(later v1alpha1.Problems) v1alpha1.Problems {
 		problems := bundle.Resolve(append(s.checkHostPaths(bundle.Input), later...))
