@@ -158,7 +158,7 @@ func misplaced(name string, parent reflect.Type, path string) string {
 		if inner.Kind() == reflect.Pointer {
 			inner = inner.Elem()
 		}
-		if inner.Kind() == reflect.Struct && candidate != "status" && fieldsOf(inner)[name] != nil {
+		if candidate != "status" && fieldsOf(inner)[name] != nil {
 			return `did you mean "` + strings.TrimPrefix(path+"."+candidate+"."+name, ".") + `"?`
 		}
 	}
@@ -172,18 +172,24 @@ func (d *decoder) mismatch(node *yaml.Node, path, wanted, remedy string) {
 
 var fieldIndexes sync.Map // reflect.Type → map[string][]int
 
+// fieldsOf returns the index of each field by its name in YAML. What is not a struct has none.
 func fieldsOf(structType reflect.Type) map[string][]int {
+	if structType.Kind() != reflect.Struct {
+		return nil
+	}
 	if cached, ok := fieldIndexes.Load(structType); ok {
 		return cached.(map[string][]int)
 	}
 	fields := map[string][]int{}
 	for i := range structType.NumField() {
 		field := structType.Field(i)
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == "" && field.Anonymous {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
+		case name == "" && field.Anonymous:
 			for inner, index := range fieldsOf(field.Type) {
 				fields[inner] = append([]int{i}, index...)
 			}
-		} else if name != "" && name != "-" {
+		case name != "" && name != "-":
 			fields[name] = []int{i}
 		}
 	}

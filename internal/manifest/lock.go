@@ -1,8 +1,10 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 
 	"sigs.k8s.io/yaml"
@@ -20,11 +22,8 @@ func (b *Bundle) readLocks() {
 			b.readContent(file, nil, err)
 			continue
 		}
-		lock, problems := parseLock(normalize(content))
-		for _, problem := range problems {
-			problem.File = file
-			b.problems = append(b.problems, problem)
-		}
+		lock, problems := parseLock(document{file: file, text: normalize(content)})
+		b.problems = append(b.problems, problems...)
 		switch merged := b.Input.Lock; {
 		case problems != nil:
 		case merged == nil:
@@ -36,30 +35,67 @@ func (b *Bundle) readLocks() {
 	}
 }
 
-func parseLock(content []byte) (lock *v1alpha1.Lock, problems v1alpha1.Problems) {
-	const remedy = "restore it, or delete it and run llmkube lock"
-	lock = &v1alpha1.Lock{}
+const lockRemedy = "restore it, or delete it and run llmkube lock"
+
+func parseLock(doc document) (*v1alpha1.Lock, v1alpha1.Problems) {
+	var problems v1alpha1.Problems
 	report := problems.About(v1alpha1.Ref{})
-	switch err := yaml.Unmarshal(content, lock); {
+	lock := &v1alpha1.Lock{}
+	err := yaml.Unmarshal(doc.text, lock)
+	switch {
 	case lock.Version > v1alpha1.LockVersion:
 		report.Error("version", fmt.Sprintf("%d is newer than this llmkube reads", lock.Version), "upgrade llmkube")
 	case err != nil:
-		report.Error("", fmt.Sprintf("is not a lock: %.200s", err.Error()), remedy)
-	case lock.Version < 1:
-		report.Error("version", "is missing", remedy)
+		return nil, v1alpha1.Problems{whyNoLock(doc)}
+	default:
+		checkLock(report, lock)
 	}
-	for i, model := range lock.Models {
-		if model.Check(report, fmt.Sprintf("models[%d]", i)); len(model.Files) == 0 {
-			report.Error(fmt.Sprintf("models[%d].files", i), "is empty", remedy)
-		}
-	}
-	for _, image := range sortedKeys(lock.Images) {
-		if !imageDigest.MatchString(lock.Images[image]) {
-			report.Error("images["+image+"]", "is not a digest", remedy)
-		}
+	parsed := parsedPlaces{}
+	for i, problem := range problems {
+		problems[i].Position = cmp.Or(parsed.locate([]place{{document: doc}}, problem.Field), doc.at(1, 1))
 	}
 	if lock.Images == nil {
 		lock.Images = map[string]string{}
 	}
 	return lock, problems
+}
+
+// whyNoLock finds the place that the lock's own parser does not name.
+func whyNoLock(doc document) v1alpha1.Problem {
+	problem := v1alpha1.Problem{Severity: v1alpha1.SeverityError, Position: doc.at(1, 1), Message: "is not a lock", Remedy: lockRemedy}
+	root, failure := doc.parse(new(int))
+	if failure != nil {
+		problem.Position, problem.Message = failure.at, "is not a lock: "+failure.message
+		return problem
+	}
+	var d decoder
+	if root != nil {
+		d.decode(root, reflect.ValueOf(&v1alpha1.Lock{}).Elem(), "")
+	}
+	for _, found := range d.findings {
+		if !found.unknown && found.field != "" {
+			problem.Position = doc.at(found.node.Line, found.node.Column)
+			problem.Message = "is not a lock: " + found.field + " " + found.message
+			break
+		}
+	}
+	return problem
+}
+
+func checkLock(report v1alpha1.Reporter, lock *v1alpha1.Lock) {
+	if lock.Version < 1 {
+		report.Error("version", "is missing", lockRemedy)
+	}
+	for i, model := range lock.Models {
+		field := fmt.Sprintf("models[%d]", i)
+		model.Check(report, field)
+		if len(model.Files) == 0 {
+			report.Error(field+".files", "is empty", lockRemedy)
+		}
+	}
+	for _, image := range sortedKeys(lock.Images) {
+		if !imageDigest.MatchString(lock.Images[image]) {
+			report.Error("images["+image+"]", "is not a digest", lockRemedy)
+		}
+	}
 }
