@@ -58,6 +58,8 @@ func (spec *ModelSpec) checkFiles(report Reporter) {
 		checkFile(report, "spec.mmproj", spec.MMProj)
 	}
 	switch {
+	case len(weights.Files) > maxFiles:
+		report.Error("spec.files", fmt.Sprintf("names more than %d files, counting all shards", maxFiles), "list only those of one model")
 	case weights.Single && len(spec.Files) > 0:
 		report.Error("spec.files", "lists files, but the source already names one", "let the source name the folder or repository")
 	case weights.Single:

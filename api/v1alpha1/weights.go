@@ -92,7 +92,7 @@ func (spec *ModelSpec) Weights() (Weights, error) {
 	}
 	seen := map[string]bool{}
 	for _, file := range listed {
-		if seen[file] {
+		if seen[file] || len(weights.Files) > maxFiles {
 			continue
 		}
 		for _, shard := range Shards(file) {
@@ -123,8 +123,11 @@ func (spec *ModelSpec) sourceNamesFile(source Source) bool {
 	return len(spec.Files) == 0 && (source.Kind == SourceHTTP || spec.Format == "gguf")
 }
 
-// maxShards is far above any published model, and bounds what a file name can expand to.
-const maxShards = 512
+// These are far above any published model, and bound what file names can expand to.
+const (
+	maxShards = 512
+	maxFiles  = 10000
+)
 
 var shardName = regexp.MustCompile(`^(.*)-(\d{5})-of-(\d{5})\.gguf$`)
 

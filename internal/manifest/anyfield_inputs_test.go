@@ -100,6 +100,17 @@ const verbatim = "\x00"
 
 func (in input) clone() input { return runtime.DeepCopyJSONValue([]any(in)).([]any) }
 
+// around returns a copy without the documents that have no bearing on a field, which saves time.
+func (in input) around(f field) input {
+	in = in.clone()
+	for _, document := range []int{routerDocument, headroomDocument, claimDocument, autoscalerDocument, definitionDocument} {
+		if document != f.document && f.document != configDocument {
+			in[document] = nil
+		}
+	}
+	return in
+}
+
 func (in input) set(f field, value string) {
 	in[f.document] = with(in[f.document], f.path, verbatim+value)
 }
@@ -127,11 +138,13 @@ func with(tree any, path []string, value any) any {
 // specs returns a file of all but the lock, or one list of the custom resources.
 func (in input) specs(stored bool) string {
 	if stored {
-		return flow([]any(in[:configDocument]))
+		return flow(slices.DeleteFunc(slices.Clone([]any(in[:configDocument])), func(tree any) bool { return tree == nil }))
 	}
 	var text strings.Builder
 	for _, tree := range in[:lockDocument] {
-		text.WriteString("---\n" + flow(tree) + "\n")
+		if tree != nil {
+			text.WriteString("---\n" + flow(tree) + "\n")
+		}
 	}
 	return text.String()
 }
@@ -166,6 +179,8 @@ type field struct {
 	kind     reflect.Kind
 	// own fields are declared by llmkube, and not by Kubernetes.
 	own bool
+	// first is set for one field of each struct.
+	first bool
 	// samples are values that may well be valid.
 	samples []string
 }
@@ -197,7 +212,7 @@ func fieldsBelow(parent field, parentType reflect.Type, properties apiextensions
 		if goType.Kind() == reflect.Pointer {
 			goType = goType.Elem()
 		}
-		f := field{parent.document, append(slices.Clone(parent.path), step), goType.Kind(), own, samplesOf(goType, properties)}
+		f := field{parent.document, append(slices.Clone(parent.path), step), goType.Kind(), own, len(fields) == 0, samplesOf(goType, properties)}
 		if reflect.PointerTo(goType).Implements(reflect.TypeFor[json.Unmarshaler]()) {
 			f.kind = reflect.String
 		}

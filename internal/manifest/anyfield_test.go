@@ -43,7 +43,7 @@ func TestNoInputPanics(t *testing.T) {
 		rendered := 0
 		for _, field := range fields {
 			for _, spoil := range spoilers(random, field) {
-				in := pick(random, inputs).clone()
+				in := pick(random, inputs).around(field)
 				spoil(in)
 				if check(t, fmt.Sprintf("seed %d, %s", seed, field), in, random.IntN(4) == 0) {
 					rendered++
@@ -58,9 +58,12 @@ func TestNoInputPanics(t *testing.T) {
 
 func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
 
-// spoilers misspell the field, and give it odd values. Those of llmkube's own get more.
+// spoilers misspell the field, and give it odd values. Those of llmkube's own get more, as more code reads them.
 func spoilers(random *rand.Rand, f field) []func(input) {
-	spoilers := []func(input){func(in input) { in.set(f.misspelt(), "1") }}
+	var spoilers []func(input)
+	if f.own || f.first {
+		spoilers = append(spoilers, func(in input) { in.set(f.misspelt(), "1") })
+	}
 	values := []string{pick(random, oddValues)}
 	if f.own {
 		values = append(values, pick(random, oddValues), pick(random, oddValues), pick(random, oddValuesOf(f.kind)))

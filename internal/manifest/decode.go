@@ -28,7 +28,7 @@ type finding struct {
 }
 
 // decoder fills a typed spec from a tree, going on past every field that does not fit.
-type decoder struct{ findings []finding }
+type decoder struct{ findings, readings []finding }
 
 func (d *decoder) decode(node *yaml.Node, target reflect.Value, path string) {
 	if node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" {
@@ -117,23 +117,42 @@ func (d *decoder) decodeScalar(node *yaml.Node, target reflect.Value, path strin
 var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
 func (d *decoder) decodeQuantity(node *yaml.Node, target *resource.Quantity, path string) {
-	if len(node.Value) <= 32 && !hugeExponent.MatchString(node.Value) {
-		if quantity, err := resource.ParseQuantity(node.Value); err == nil {
-			// A parsed quantity remembers its spelling, which is not always the canonical one.
-			quantity.Add(resource.Quantity{})
-			*target = quantity
-			return
-		}
+	quantity, ok := parseQuantity(node.Value)
+	if !ok {
+		d.mismatch(node, path, "a quantity", "write it like 500m, 2 or 8Gi")
+		return
 	}
-	d.mismatch(node, path, "a quantity", "write it like 500m, 2 or 8Gi")
+	*target = quantity
+	name := strings.TrimSuffix(path[strings.LastIndexAny(path, ".[")+1:], "]")
+	d.readings = append(d.readings, quantityReading(node, path, name, quantity)...)
 }
+
+func parseQuantity(text string) (resource.Quantity, bool) {
+	if len(text) > 32 || hugeExponent.MatchString(text) {
+		return resource.Quantity{}, false
+	}
+	quantity, err := resource.ParseQuantity(text)
+	// A parsed quantity remembers its spelling, which is not always the canonical one.
+	quantity.Add(resource.Quantity{})
+	return quantity, err == nil
+}
+
+// ignoredAtTop is true of a saved object's status, and of x- keys, which are a common home for anchors.
+func ignoredAtTop(key string) bool { return key == "status" || strings.HasPrefix(key, "x-") }
+
+// maxSpecValues keeps the checks quick, some of which compare each entry of a list with each of another.
+const maxSpecValues = 10000
 
 func (d *decoder) decodeStruct(node *yaml.Node, target reflect.Value, path string) {
 	fields := fieldsOf(target.Type())
 	for key, value := range pairs(node) {
 		field := strings.TrimPrefix(path+"."+key.Value, ".")
-		// A saved object has a status, and x- keys are a common home for anchors.
-		if path == "" && (key.Value == "status" || strings.HasPrefix(key.Value, "x-")) {
+		if path == "" && ignoredAtTop(key.Value) {
+			continue
+		}
+		if path == "" && valuesIn(value) > maxSpecValues {
+			message := fmt.Sprintf("holds more than %d values", maxSpecValues)
+			d.findings = append(d.findings, finding{node: key, field: field, message: message, remedy: "shorten its lists"})
 			continue
 		}
 		if index, known := fields[key.Value]; known {

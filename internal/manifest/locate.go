@@ -19,6 +19,14 @@ type place struct {
 // parsedPlaces remembers the objects of the documents parsed so far.
 type parsedPlaces map[v1alpha1.Position][]*yaml.Node
 
+// parsed returns those of the documents that loading has had to parse again.
+func (b *Bundle) parsed() parsedPlaces {
+	if b.trees == nil {
+		b.trees = parsedPlaces{}
+	}
+	return b.trees
+}
+
 // locate returns where a field was written, or else its nearest parent.
 // Of several places that match equally well, a later one is a patch, and wins.
 func (p parsedPlaces) locate(places []place, field string) v1alpha1.Position {
@@ -29,7 +37,7 @@ func (p parsedPlaces) locate(places []place, field string) v1alpha1.Position {
 		if place.index >= len(objects) {
 			continue
 		}
-		node, depth, exact := descend(objects[place.index], field)
+		node, _, depth, exact := descend(objects[place.index], field)
 		if depth > bestDepth || exact && depth == bestDepth && !strings.HasPrefix(field, "metadata.name") && field != "" {
 			best, bestDepth = place.at(node.Line, node.Column), depth
 		}
@@ -48,7 +56,8 @@ func (p parsedPlaces) objects(doc document) []*yaml.Node {
 }
 
 // descend follows a path such as spec.env[0].name or metadata.labels[a.b/c] as far as it exists.
-func descend(node *yaml.Node, path string) (found *yaml.Node, depth int, exact bool) {
+// It returns the last key or item that it found, and its value.
+func descend(node *yaml.Node, path string) (found, value *yaml.Node, depth int, exact bool) {
 	found = node
 	for ; path != ""; depth++ {
 		var step string
@@ -63,11 +72,11 @@ func descend(node *yaml.Node, path string) (found *yaml.Node, depth int, exact b
 			}
 		}
 		if next == nil {
-			return found, depth, false
+			return found, node, depth, false
 		}
 		found, node = key, next
 	}
-	return found, depth, true
+	return found, node, depth, true
 }
 
 func firstStep(path string) (step, rest string) {

@@ -35,7 +35,11 @@ func (b *Bundle) readLocks() {
 	}
 }
 
-const lockRemedy = "restore it, or delete it and run llmkube lock"
+const (
+	lockRemedy = "restore it, or delete it and run llmkube lock"
+	// maxLockProblems is low, since the remedy is the same for all.
+	maxLockProblems = 20
+)
 
 func parseLock(doc document) (*v1alpha1.Lock, v1alpha1.Problems) {
 	var problems v1alpha1.Problems
@@ -50,6 +54,7 @@ func parseLock(doc document) (*v1alpha1.Lock, v1alpha1.Problems) {
 	default:
 		checkLock(report, lock)
 	}
+	problems = problems[:min(len(problems), maxLockProblems)]
 	parsed := parsedPlaces{}
 	for i, problem := range problems {
 		problems[i].Position = cmp.Or(parsed.locate([]place{{document: doc}}, problem.Field), doc.at(1, 1))

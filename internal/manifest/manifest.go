@@ -61,6 +61,7 @@ type Bundle struct {
 	broken     map[v1alpha1.Ref][]string
 	read       map[string]bool
 	entries    []entry
+	trees      parsedPlaces
 	aliasBytes int
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -160,19 +161,27 @@ func TestBadInput(t *testing.T) {
 	for i := 'a'; i < 'z'; i++ {
 		bomb += string(i+1) + "0: &" + string(i+1) + "0 [" + strings.Repeat("*"+string(i)+"0,", 9) + "]\n"
 	}
+	shards := ""
+	for i := range 2000 {
+		shards += strconv.Itoa(i) + "-00001-of-00512.gguf,"
+	}
 	for text, want := range map[string]string{
-		bomb:                                        "aliases expand to more than 32 MiB",
-		"a: &a [*a]":                                "nested deeper than 100",
-		strings.Repeat("[", 1e5):                    "nested deeper than 100",
-		"a: " + strings.Repeat("x", 9<<20):          "larger than 8 MiB",
-		strings.Repeat("#\n", 33<<20):               "larger than 64 MiB",
-		model + service:                             `7:1: error: the key "apiVersion" is already set in line 1`,
-		model + "---\n" + model:                     "11:3: error: Model m: metadata.name: is also defined at <stdin>:4:3",
-		model + "\tformat: gguf":                    "indent with spaces",
-		model + "  quantization: caf\xe9":           "7:17: error: holds a character that is not UTF-8",
-		model + "  quantization: {{ .q }}":          "fill in any template",
-		model + "  resources: {cpu: 1e99999999}":    "must be a quantity",
-		model + "  resources: {cpu: -1}":            "is negative",
+		bomb:                                                   "aliases expand to more than 32 MiB",
+		"a: &a [*a]":                                           "nested deeper than 100",
+		strings.Repeat("[", 1e5):                               "nested deeper than 100",
+		"a: " + strings.Repeat("x", 9<<20):                     "larger than 8 MiB",
+		strings.Repeat("#\n", 33<<20):                          "larger than 64 MiB",
+		model + service:                                        `7:1: error: the key "apiVersion" is already set in line 1`,
+		model + "---\n" + model:                                "11:3: error: Model m: metadata.name: is also defined at <stdin>:4:3",
+		model + "\tformat: gguf":                               "indent with spaces",
+		model + "  quantization: caf\xe9":                      "7:17: error: holds a character that is not UTF-8",
+		model + "  quantization: {{ .q }}":                     "fill in any template",
+		model + "  resources: {cpu: 1e99999999}":               "must be a quantity",
+		model + "  resources: {cpu: -1}":                       "is negative",
+		model + "  resources: {memroy: 1Gi}":                   `7:15: error: Model m: spec.resources.memroy: unknown field; did you mean "memory"?`,
+		service + "  modelCache: {storageClassName: x}":        "13:16: error: InferenceService s: spec.modelCache.storageClassName: unknown field",
+		model + "  files: [" + strings.Repeat("x,", 1e5) + "]": "5:1: error: Model m: spec: holds more than 10000 values",
+		strings.Replace(model, "m.gguf", "", 1) + "  files: [" + shards + "]": "7:3: error: Model m: spec.files: names more than 10000 files",
 		"password: *hunter2":                        "quote a value that begins with *",
 		strings.Replace(model, "v1alpha1", "v1", 1): `did you mean "inference.llmkube.dev/v1alpha1"?`,
 		model + "---\n" + strings.Replace(service, "modelRef: m", "modelRef: other", 1): `13:3: error: InferenceService s: spec.modelRef: the input holds no Model "other"`,
@@ -182,6 +191,20 @@ func TestBadInput(t *testing.T) {
 		if strings.Contains(got, "hunter2") {
 			t.Error("a value shows:", got)
 		}
+	}
+}
+
+func TestBadLockIsLocated(t *testing.T) {
+	for lock, want := range map[string]string{
+		"version: 1\n<<<<<<< HEAD\nimages: {}\n":    "2:1: error: is not a lock: invalid YAML",
+		"version: 1\nmodels:\n- files: 3\n":         "3:10: error: is not a lock: models[0].files must be a list",
+		"version: 1\nimages:\n  a.b/c: latest\n":    "3:3: error: images[a.b/c]: is not a digest",
+		"# comment\nversion: 2\nmodels: {new: 1}\n": "2:1: error: version: 2 is newer",
+		"": "1:1: error: version: is missing",
+	} {
+		inFolder(t, map[string]string{"m.yaml": model, "llmkube.lock": lock})
+		_, got := run(t, Options{Files: []string{"m.yaml"}})
+		wantText(t, got, "llmkube.lock:"+want)
 	}
 }
 

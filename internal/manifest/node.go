@@ -36,6 +36,17 @@ func textOf(node *yaml.Node, name string) string {
 	return ""
 }
 
+// valuesIn counts the nodes of a tree, keys aside.
+func valuesIn(node *yaml.Node) int {
+	count := 1
+	for i, child := range node.Content {
+		if node.Kind != yaml.MappingNode || i%2 == 1 {
+			count += valuesIn(child)
+		}
+	}
+	return count
+}
+
 // oldBooleans are those of YAML 1.1, which kubectl reads.
 var oldBooleans = map[string]bool{
 	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,

@@ -23,6 +23,7 @@ type entry struct {
 	kind     schema.GroupKind
 	places   []place
 	findings []finding
+	readings []finding
 	// kustomized entries were parsed from kustomize's output, whose positions mean nothing.
 	kustomized bool
 }
@@ -52,6 +53,7 @@ func (b *Bundle) readDocument(doc document, origins []place) {
 			b.report(&e, v1alpha1.Ref{}, *problem, v1alpha1.SeverityError)
 			continue
 		}
+		e.readings = append(e.readings, b.readingsOf(&e, node)...)
 		b.entries = append(b.entries, e)
 	}
 }
@@ -110,7 +112,7 @@ func (e *entry) decode(node *yaml.Node) *finding {
 		var d decoder
 		e.object = newSpec()
 		d.decode(node, reflect.ValueOf(e.object).Elem(), "")
-		e.findings = d.findings
+		e.findings, e.readings = d.findings, d.readings
 		return nil
 	case ours && !slices.Contains(v1alpha1.OperatorKinds(), kind):
 		known := sortedKeys(specKinds)
@@ -172,14 +174,14 @@ func (b *Bundle) collect() {
 		}
 		b.reportFindings(e, ref)
 		if first, repeated := b.places[ref]; repeated && (ref.Name != "" || ref.Kind == v1alpha1.KindConfig) {
-			also := parsedPlaces{}.locate(first, "metadata.name")
+			also := b.parsed().locate(first, "metadata.name")
 			b.report(e, ref, finding{field: "metadata.name", message: "is also defined at " + also.String(), remedy: "remove or rename one"}, v1alpha1.SeverityError)
 			continue
 		}
 		b.places[ref] = e.places
 		b.Input.Add(e.object)
 	}
-	b.entries = nil
+	b.entries, b.trees = nil, nil
 }
 
 func (b *Bundle) reportFindings(e *entry, ref v1alpha1.Ref) {
@@ -191,12 +193,18 @@ func (b *Bundle) reportFindings(e *entry, ref v1alpha1.Ref) {
 		b.report(e, ref, found, v1alpha1.SeverityError)
 		b.broken[ref] = append(b.broken[ref], cmp.Or(found.meant, found.field))
 	}
+	for _, reading := range e.readings {
+		// A value that was refused or dropped is not read at all.
+		if !slices.ContainsFunc(e.findings, func(found finding) bool { return within(reading.field, found.field) }) {
+			b.report(e, ref, reading, v1alpha1.SeverityNote)
+		}
+	}
 }
 
 func (b *Bundle) report(e *entry, ref v1alpha1.Ref, found finding, severity v1alpha1.Severity) {
 	problem := v1alpha1.Problem{Severity: severity, Object: ref, Field: found.field, Message: found.message, Remedy: found.remedy}
 	if found.node == nil || e.kustomized {
-		problem.Position = parsedPlaces{}.locate(e.places, found.field)
+		problem.Position = b.parsed().locate(e.places, found.field)
 	} else {
 		problem.Position = e.places[0].at(found.node.Line, found.node.Column)
 	}
