@@ -8,7 +8,7 @@ IMAGE ?= localhost/llmkube:$(VERSION)
 export CGO_ENABLED ?= 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build test e2e corpus demo bench fuzz generate lint dist image
+.PHONY: build test race e2e corpus demo bench fuzz generate lint dist image
 
 build:
 	go build -o bin/llmkube ./cmd/llmkube
@@ -17,9 +17,16 @@ build:
 test:
 	go test ./...
 
-# Needs the cluster in KUBECONFIG; see docs/development.md.
+# Every package with tests but these, so that a new one is raced unless it is listed. Needs a C compiler.
+NOT_RACED := api|cmd|hack|render|internal/(argocd|compat|gitfs|manifest|schema|ui)
+race:
+	CGO_ENABLED=1 go test -race -timeout 20m \
+		$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -vE '/llmkube/($(NOT_RACED))(/|$$)')
+
+# Runs on a throw-away node, or with E2E_HOST_IP on the cluster in KUBECONFIG. RUN picks tests.
 e2e: build
-	E2E_LLMKUBE=$(CURDIR)/bin/llmkube go test -tags e2e -count 1 -parallel 8 -timeout 15m ./e2e ./internal/serverargs
+	E2E_LLMKUBE=$(CURDIR)/bin/llmkube $(if $(E2E_HOST_IP),hack/programs e2e,hack/e2e) \
+		go test -tags e2e -count 1 -parallel 8 -timeout 15m -run '$(RUN)' ./e2e ./internal/serverargs
 
 # CORPUS is a folder with the LLMKube operator's samples; see docs/development.md.
 corpus:
@@ -29,7 +36,7 @@ demo: build
 	go run ./hack/demo
 
 bench: build
-	go run ./hack/bench $(PARTS)
+	hack/programs bench go run ./hack/bench $(PARTS)
 
 fuzz:
 	go test ./internal/manifest -run '^$$' -fuzz FuzzLoad -fuzztime $(or $(FUZZTIME),1m)

@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 	server, err = testcluster.Existing()
 	binary, hostIP = os.Getenv("E2E_LLMKUBE"), os.Getenv("E2E_HOST_IP")
 	if err != nil || binary == "" || hostIP == "" {
-		fmt.Fprintln(os.Stderr, "run these tests with `make e2e E2E_HOST_IP=...`; see docs/development.md.", err)
+		fmt.Fprintln(os.Stderr, "run these tests with `make e2e`; see docs/development.md.", err)
 		os.Exit(1)
 	}
 	os.Exit(m.Run())
