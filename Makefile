@@ -1,6 +1,6 @@
 CONTROLLER_GEN := bin/controller-gen-v0.23.0
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
-TAGS := e2e,corpus
+TAGS := e2e,corpus,record
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 IMAGE ?= localhost/llmkube:$(VERSION)
 
@@ -8,7 +8,7 @@ IMAGE ?= localhost/llmkube:$(VERSION)
 export CGO_ENABLED ?= 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-.PHONY: build test race e2e corpus demo bench fuzz generate lint dist image
+.PHONY: build test race e2e corpus record demo bench fuzz generate lint dist image
 
 build:
 	go build -o bin/llmkube ./cmd/llmkube
@@ -31,6 +31,10 @@ e2e: build
 # CORPUS is a folder with the LLMKube operator's samples; see docs/development.md.
 corpus:
 	CORPUS=$(abspath $(CORPUS)) go test -tags corpus -count 1 -run Corpus ./reconcile
+
+# RELEASE is a tag or commit; see docs/compatibility.md.
+record:
+	hack/programs node hack/record/run $(RELEASE)
 
 demo: build
 	go run ./hack/demo
