@@ -3,10 +3,7 @@ package apply
 import (
 	"context"
 	"encoding/json"
-	"slices"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,9 +12,6 @@ import (
 	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/ownership"
 )
-
-// answerTime is how long a controller gets to show that it still writes an adopted object.
-const answerTime = 2 * time.Second
 
 // fold takes over other managers' fields. It changes no value, and so starts no rollout.
 func (r *run) fold(ctx context.Context, change *diff.Change) error {
@@ -30,7 +24,7 @@ func (r *run) fold(ctx context.Context, change *diff.Change) error {
 		Value any    `json:"value"`
 	}
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		live, err := r.readMetadata(ctx, change)
+		live, err := r.readMetadata(ctx, change.Object, change.Steps.Kind)
 		if err != nil {
 			return err
 		}
@@ -44,42 +38,6 @@ func (r *run) fold(ctx context.Context, change *diff.Change) error {
 		if err != nil {
 			return err
 		}
-		return r.cluster.Patch(ctx, metadataOf(change), client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(v1alpha1.FieldManager))
+		return r.cluster.Patch(ctx, live, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(v1alpha1.FieldManager))
 	})
-}
-
-// confirmAdoptions catches an operator that runs where the plan could not see it.
-func (r *run) confirmAdoptions(ctx context.Context) error {
-	var problems v1alpha1.Problems
-	answered := time.After(answerTime)
-	for i := range r.plan.Changes {
-		change := &r.plan.Changes[i]
-		if !slices.Contains(change.Steps.Fold, diff.OperatorManager) {
-			continue
-		}
-		if answered != nil {
-			select {
-			case <-answered:
-				answered = nil
-			case <-ctx.Done():
-				return context.Cause(ctx)
-			}
-		}
-		live, err := r.readMetadata(ctx, change)
-		if err != nil {
-			return r.explain(change, err)
-		}
-		if slices.ContainsFunc(live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager == diff.OperatorManager && entry.Subresource == ""
-		}) {
-			problems = append(problems, v1alpha1.Problem{
-				Severity: v1alpha1.SeverityError, Class: v1alpha1.ClassBlocked, Object: change.Object,
-				Message: "the LLMKube operator is still writing it", Remedy: "stop the operator, then apply with --adopt again",
-			})
-		}
-	}
-	if problems != nil {
-		return problems
-	}
-	return nil
 }

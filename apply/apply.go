@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +16,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/apierror"
+	"github.com/llmkube/llmkube/internal/panics"
 )
 
 // Cluster is the access that this package needs.
@@ -36,6 +38,8 @@ type Event struct {
 	Action diff.Action  `json:"action"`
 	// Waiting says why the change is not done yet. It is empty once it is.
 	Waiting string `json:"waiting,omitempty"`
+	// Terminating describes a deleted object that a finalizer still holds.
+	Terminating string `json:"terminating,omitempty"`
 }
 
 // Result lists what was done, also where Run failed halfway.
@@ -57,7 +61,8 @@ type run struct {
 // Run carries out a plan, in stages. A failure ends it after that stage, before anything
 // is pruned. Whatever is left, the plan of the next run finds.
 func Run(ctx context.Context, cluster Cluster, plan *diff.Plan, options Options) (Result, error) {
-	r := &run{cluster: cluster, plan: plan, options: options, slots: make(chan struct{}, diff.Parallelism), result: Result{Done: []Event{}}}
+	r := &run{cluster: cluster, plan: plan, options: options, slots: make(chan struct{}, diff.Parallelism)}
+	r.result.Done = []Event{}
 	if plan.Problems.HasErrors() {
 		return r.result, plan.Problems
 	}
@@ -67,44 +72,27 @@ func Run(ctx context.Context, cluster Cluster, plan *diff.Plan, options Options)
 }
 
 func (r *run) run(ctx context.Context) error {
-	recordVersion, err := r.growSet(ctx)
-	if err != nil {
-		return err
+	steps := []func(context.Context) error{
+		r.probeOperator, r.growSet, r.runStages, r.shrinkSet, r.confirmSetDeleted, r.confirmAdoptions,
 	}
-	for _, stage := range stagesOf(r.plan) {
-		if err := r.runStage(ctx, stage); err != nil {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	if record := r.plan.SetAfter.DeepCopy(); record != nil {
-		record.SetResourceVersion(cmp.Or(recordVersion, record.GetResourceVersion()))
-		if _, err := r.send(ctx, record, v1alpha1.FieldManager, client.ForceOwnership); err != nil {
-			return fmt.Errorf("shrinking the set's record: %w", err)
-		}
-	}
-	return r.confirmAdoptions(ctx)
+	return nil
 }
 
-// growSet writes the set's record before any member, and returns its new resource version.
-func (r *run) growSet(ctx context.Context) (string, error) {
-	record := r.plan.SetBefore
-	if record == nil {
-		return "", nil
-	}
-	// The record's own namespace has to come first, though it may be a member.
-	home := v1alpha1.Ref{Kind: "Namespace", Name: record.GetNamespace()}
-	for _, change := range r.plan.Changes {
-		if change.Object == home && change.Action == diff.Create {
-			if err := r.write(ctx, &change); err != nil {
-				return "", r.explain(&change, err)
-			}
+func (r *run) runStages(ctx context.Context) error {
+	var failure error
+	for _, stage := range stagesOf(r.plan) {
+		failure = r.runStage(ctx, stage)
+		if failure != nil {
+			break
 		}
 	}
-	written, err := r.send(ctx, record, v1alpha1.FieldManager, client.ForceOwnership)
-	if err != nil {
-		return "", fmt.Errorf("recording the set: %w", err)
-	}
-	return written.GetResourceVersion(), nil
+	// Also a run that failed may have written members.
+	return cmp.Or(failure, r.coverWrites(ctx))
 }
 
 // stagesOf puts writes in the order of their kinds, and then deletions in the reverse order.
@@ -130,6 +118,7 @@ func stagesOf(plan *diff.Plan) [][]*diff.Change {
 }
 
 func (r *run) runStage(ctx context.Context, changes []*diff.Change) error {
+	began := time.Now()
 	failures := make([]error, len(changes))
 	var running sync.WaitGroup
 	for i, change := range changes {
@@ -138,6 +127,7 @@ func (r *run) runStage(ctx context.Context, changes []*diff.Change) error {
 			r.slots <- struct{}{}
 		}
 		running.Go(func() {
+			defer panics.Recover(&failures[i])
 			if change.Steps.Hold != nil {
 				r.hold(ctx, change)
 				r.slots <- struct{}{}
@@ -146,11 +136,12 @@ func (r *run) runStage(ctx context.Context, changes []*diff.Change) error {
 			if ctx.Err() != nil {
 				return
 			}
-			if err := r.carryOut(ctx, change); err != nil {
+			event, err := r.carryOut(ctx, change, began)
+			if err != nil {
 				failures[i] = r.explain(change, err)
 				return
 			}
-			r.report(Event{Object: change.Object, Action: change.Action})
+			r.report(event)
 		})
 	}
 	running.Wait()
@@ -177,7 +168,8 @@ func (e *writeError) Error() string { return e.text }
 func (e *writeError) Unwrap() error { return e.cause }
 
 func (r *run) explain(change *diff.Change, err error) error {
-	return &writeError{fmt.Sprintf("cannot %s %s: %s", change.Action, change.Object, r.plan.Mask(apierror.Explain(change.Object, err))), err}
+	why := r.plan.Mask(apierror.Explain(change.Object, err))
+	return &writeError{fmt.Sprintf("cannot %s %s: %s", change.Action, change.Object, why), err}
 }
 
 func (r *run) report(event Event) {

@@ -3,19 +3,20 @@ package apply
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/pause"
 )
 
 const (
@@ -24,80 +25,74 @@ const (
 	settleTimeout = 2 * time.Minute
 )
 
-func (r *run) carryOut(ctx context.Context, change *diff.Change) error {
+// carryOut makes a change, and returns the news of it.
+func (r *run) carryOut(ctx context.Context, change *diff.Change, stageBegan time.Time) (event Event, err error) {
+	event = Event{Object: change.Object, Action: change.Action}
 	switch change.Action {
 	case diff.Delete:
-		return r.delete(ctx, change)
+		event.Terminating, err = r.delete(ctx, change, stageBegan.Add(finalizerTime))
 	case diff.Replace:
-		if err := r.deleteAndWait(ctx, change); err != nil {
-			return err
-		}
+		err = r.replace(ctx, change)
 	default:
-		if err := r.fold(ctx, change); err != nil {
-			return err
-		}
-		if err := r.handOver(ctx, change); err != nil {
-			return err
-		}
+		err = r.update(ctx, change)
+	}
+	return event, err
+}
+
+func (r *run) replace(ctx context.Context, change *diff.Change) error {
+	terminating, err := r.delete(ctx, change, time.Now().Add(settleTimeout))
+	if err != nil {
+		return err
+	}
+	if terminating != "" {
+		return errors.New("it is still " + terminating)
+	}
+	return r.write(ctx, change)
+}
+
+func (r *run) update(ctx context.Context, change *diff.Change) error {
+	if err := r.fold(ctx, change); err != nil {
+		return err
+	}
+	if err := r.handOver(ctx, change); err != nil {
+		return err
 	}
 	return r.write(ctx, change)
 }
 
 func (r *run) write(ctx context.Context, change *diff.Change) error {
-	for deadline := time.Now().Add(settleTimeout); ; time.Sleep(shortPoll) {
-		_, err := r.send(ctx, change.Steps.Desired, v1alpha1.FieldManager, client.ForceOwnership)
+	deadline := time.Now().Add(settleTimeout)
+	for {
+		err := r.send(ctx, change.Steps.Desired, v1alpha1.FieldManager, client.ForceOwnership)
 		// A CRD of an earlier stage takes a moment to be served.
 		kindPending := change.Unchecked != "" && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err))
-		if !kindPending || time.Now().After(deadline) || ctx.Err() != nil {
+		if !kindPending || time.Now().After(deadline) || !pause.For(ctx, shortPoll) {
 			return err
 		}
 	}
 }
 
 // send applies a body, and reads back only the metadata.
-func (r *run) send(ctx context.Context, body *unstructured.Unstructured, manager string, options ...client.PatchOption) (metav1.Object, error) {
+func (r *run) send(ctx context.Context, body *unstructured.Unstructured, manager string, options ...client.PatchOption) error {
 	patch, err := json.Marshal(body.Object)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	written := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: body.GetNamespace(), Name: body.GetName()}}
-	written.SetGroupVersionKind(body.GroupVersionKind())
-	return written, r.cluster.Patch(ctx, written, client.RawPatch(types.ApplyPatchType, patch), append(options, client.FieldOwner(manager))...)
+	target := metadataOf(v1alpha1.RefOf(body), body.GroupVersionKind())
+	return r.cluster.Patch(ctx, target, client.RawPatch(types.ApplyPatchType, patch), append(options, client.FieldOwner(manager))...)
 }
 
-// metadataOf returns an object that names the target of a change.
-func metadataOf(change *diff.Change) *metav1.PartialObjectMetadata {
-	object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: change.Object.Namespace, Name: change.Object.Name}}
-	object.SetGroupVersionKind(change.Steps.Kind)
+// metadataOf returns an object that names the target of a request.
+func metadataOf(ref v1alpha1.Ref, kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
+	object := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
+	object.SetGroupVersionKind(kind)
 	return object
 }
 
-func (r *run) readMetadata(ctx context.Context, change *diff.Change) (*metav1.PartialObjectMetadata, error) {
-	object := metadataOf(change)
+// readMetadata always asks the server, since a watch caches only whole objects.
+func (r *run) readMetadata(ctx context.Context, ref v1alpha1.Ref, kind schema.GroupVersionKind) (*metav1.PartialObjectMetadata, error) {
+	object := metadataOf(ref, kind)
 	return object, r.cluster.Get(ctx, client.ObjectKeyFromObject(object), object)
-}
-
-func (r *run) delete(ctx context.Context, change *diff.Change) error {
-	err := r.cluster.Delete(ctx, metadataOf(change),
-		client.Preconditions{UID: &change.Steps.UID}, client.PropagationPolicy(metav1.DeletePropagationBackground))
-	if apierrors.IsConflict(err) {
-		return fmt.Errorf("it was replaced by another object since the plan was made: %w", err)
-	}
-	return client.IgnoreNotFound(err)
-}
-
-func (r *run) deleteAndWait(ctx context.Context, change *diff.Change) error {
-	if err := r.delete(ctx, change); err != nil {
-		return err
-	}
-	err := wait.PollUntilContextTimeout(ctx, shortPoll, settleTimeout, true, func(ctx context.Context) (bool, error) {
-		_, err := r.readMetadata(ctx, change)
-		return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
-	})
-	if err != nil {
-		return fmt.Errorf("waiting for its finalizers: %w", err)
-	}
-	return nil
 }
 
 // handOver leaves the replica count with a second manager, so that it stays when llmkube omits it.
@@ -111,7 +106,7 @@ func (r *run) handOver(ctx context.Context, change *diff.Change) error {
 	}
 	if change.Steps.Resume {
 		// With the new template in the same write, so that no pod starts from the old one.
-		if _, err := r.send(ctx, withCount(change.Steps.Desired.DeepCopy()), v1alpha1.FieldManager, client.ForceOwnership); err != nil {
+		if err := r.send(ctx, withCount(change.Steps.Desired.DeepCopy()), v1alpha1.FieldManager, client.ForceOwnership); err != nil {
 			return err
 		}
 	}
@@ -119,7 +114,7 @@ func (r *run) handOver(ctx context.Context, change *diff.Change) error {
 	count.SetGroupVersionKind(change.Steps.Kind)
 	count.SetNamespace(change.Object.Namespace)
 	count.SetName(change.Object.Name)
-	if _, err := r.send(ctx, withCount(count), diff.HandOverManager); !apierrors.IsConflict(err) {
+	if err := r.send(ctx, withCount(count), diff.HandOverManager); !apierrors.IsConflict(err) {
 		return err
 	}
 	return nil // An autoscaler has taken the count in the meantime.

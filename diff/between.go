@@ -1,10 +1,12 @@
 package diff
 
 import (
+	"context"
 	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff/internal/fields"
@@ -31,11 +33,13 @@ func Between(before, after []*unstructured.Unstructured) *Plan {
 			it.Action = Update
 		}
 	}
+	var gone []client.Object
 	for _, ref := range slices.SortedFunc(maps.Keys(old.desired), v1alpha1.Ref.Compare) {
 		if p.desired[ref] == nil {
-			p.planDeletion(old.running(old.desired[ref], 0))
+			gone = append(gone, old.running(old.desired[ref], 0))
 		}
 	}
+	_, _ = p.remove(context.Background(), gone) // With no cluster, no request can fail.
 	return p.finish()
 }
 

@@ -20,7 +20,7 @@ func (p *planner) keepClaim(it *item, live *unstructured.Unstructured) {
 			p.warn(it.Object, "keeps its "+field+", which cannot change", "delete the claim to start an empty one")
 		}
 		// Dropping a class that llmkube once stated would count as changing it.
-		if exists && !reflect.DeepEqual(wanted, has) && (stated || it.owns(field)) {
+		if exists && !reflect.DeepEqual(wanted, has) && (stated || it.owns("spec", field)) {
 			_ = unstructured.SetNestedField(it.edit().Object, has, "spec", field)
 		}
 	}
@@ -33,7 +33,7 @@ func (p *planner) keepClaim(it *item, live *unstructured.Unstructured) {
 			p.keepClaimSize(it, live, "it can grow only once it is bound")
 		}
 	}
-	if volume, bound, _ := unstructured.NestedString(live.Object, "spec", "volumeName"); bound && it.owns("volumeName") {
+	if volume, bound, _ := unstructured.NestedString(live.Object, "spec", "volumeName"); bound && it.owns("spec", "volumeName") {
 		_ = unstructured.SetNestedField(it.edit().Object, volume, "spec", "volumeName")
 	}
 }

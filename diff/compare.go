@@ -2,7 +2,6 @@ package diff
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -31,13 +30,16 @@ func (p *planner) compare(ctx context.Context, it *item) error {
 	if it.is("Secret") {
 		encodeStringData(it)
 	}
+	if !it.rendered {
+		leaveToControllers(it)
+	}
 	if !it.rendered && fields.IsBare(it.Steps.Desired.Object) {
 		it.edit().SetAnnotations(map[string]string{annotationApplied: "true"})
 	}
 	if it.live == nil {
 		return p.planCreate(ctx, it)
 	}
-	it.Steps.UID = it.live.GetUID()
+	it.Steps.UID, it.Steps.Live = it.live.GetUID(), it.live
 	before := contentOf(it.live)
 	p.plan.masker.Learn(before)
 	if !p.checkOwnership(it) {
@@ -46,30 +48,15 @@ func (p *planner) compare(ctx context.Context, it *item) error {
 	if it.rendered && it.is("PersistentVolumeClaim") {
 		p.keepClaim(it, before)
 	}
-	if (it.rendered || p.options.Looping) && it.Action != Adopt && p.matcher.OwnsExactly(it.live.GetManagedFields(), before.Object, it.Steps.Desired.Object) {
+	// The live object's own record can tell only for a body that is known to settle.
+	settles := it.rendered || p.options.Looping
+	if settles && it.Action != Adopt && p.matcher.OwnsExactly(it.live.GetManagedFields(), before.Object, it.Steps.Desired.Object) {
 		return nil
 	}
 	it.before = before
 	p.planHandOver(it)
+	clearServiceAccount(it)
 	return p.planUpdate(ctx, it)
-}
-
-// encodeStringData applies a Secret as the server stores it. Otherwise a key that
-// is dropped from stringData would stay in data for ever.
-func encodeStringData(it *item) {
-	plain, found, err := unstructured.NestedStringMap(it.Steps.Desired.Object, "stringData")
-	if !found || err != nil {
-		return
-	}
-	secret := it.edit().Object
-	delete(secret, "stringData")
-	if secret["data"] == nil {
-		delete(secret, "data")
-	}
-	for key, value := range plain {
-		// It fails only if data is no mapping, which the dry run then reports.
-		_ = unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString([]byte(value)), "data", key)
-	}
 }
 
 func (p *planner) planCreate(ctx context.Context, it *item) error {
@@ -124,7 +111,10 @@ func (p *planner) planUpdate(ctx context.Context, it *item) error {
 		p.keepClaimSize(it, it.before, "its StorageClass does not let it grow")
 		result, err = p.preview(ctx, it)
 	}
-	if apierrors.IsInvalid(err) {
+	if err == nil {
+		err = checkHeadless(it)
+	}
+	if apierrors.IsInvalid(err) && !apierror.IsDenial(err) {
 		return p.planReplace(ctx, it, err)
 	} else if err != nil {
 		return p.rejected(it, err)
@@ -138,34 +128,6 @@ func (p *planner) planUpdate(ctx context.Context, it *item) error {
 		it.Action = Update
 	}
 	it.Overruled = overruled(it, result)
-	p.checkRival(it)
-	return nil
-}
-
-// planReplace tells an invalid object from a valid one that the live object stands in the way of.
-func (p *planner) planReplace(ctx context.Context, it *item, cause error) error {
-	// Validation comes before the check for a duplicate name.
-	err := p.client.Create(ctx, it.Steps.Desired.DeepCopy(), client.DryRunAll, client.FieldOwner(v1alpha1.FieldManager))
-	if err != nil && !apierrors.IsAlreadyExists(err) && !strings.Contains(err.Error(), "already allocated") {
-		return p.rejected(it, err)
-	}
-	if strings.Contains(cause.Error(), "already allocated") && !strings.Contains(cause.Error(), "Duplicate") {
-		return p.rejected(it, cause) // Another Service has the port.
-	}
-	reason := "cannot be updated in place (" + apierror.Explain(it.Object, cause) + ")"
-	if others := fields.Managers(it.live.GetManagedFields(), "spec"); len(others) > 0 {
-		reason += "; it was also written by " + strings.Join(others, ", ")
-	}
-	if holdsData(it.Object) {
-		p.refuse(v1alpha1.ClassBlocked, it.Object, reason, "replacing it would lose data, so undo the edit or delete it yourself")
-		return nil
-	}
-	it.Action, it.after, it.Notes = Replace, it.Steps.Desired, []string{reason}
-	it.before = &unstructured.Unstructured{Object: fields.Stated(it.before.Object, it.after.Object)}
-	it.Steps.Fold, it.Steps.HandOver = nil, nil
-	if !p.options.Replace {
-		p.block(it.Object, reason, "--replace deletes it and creates it again")
-	}
 	return nil
 }
 
@@ -175,10 +137,15 @@ func (p *planner) rejected(it *item, err error) error {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	malformed := answered && status.ErrStatus.Code == http.StatusInternalServerError &&
 		(strings.Contains(err.Error(), "typed patch object") || it.is("Secret"))
-	if !malformed && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !apierrors.IsForbidden(err) && !apierrors.IsRequestEntityTooLargeError(err) {
+	verdict := apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
+	remedy := ""
+	switch {
+	case apierror.IsDenial(err):
+		remedy = "change it to meet that policy, or ask the cluster's administrator"
+	case !verdict && !malformed && !apierrors.IsRequestEntityTooLargeError(err):
 		return fmt.Errorf("checking %s: %w", it.Object, err)
 	}
-	p.refuse(v1alpha1.ClassRejected, it.Object, "the API server rejects it: "+apierror.Explain(it.Object, err), "")
+	p.refuse(v1alpha1.ClassRejected, it.Object, "the API server rejects it: "+apierror.Explain(it.Object, err), remedy)
 	return nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff/internal/fields"
 	"github.com/llmkube/llmkube/diff/internal/mask"
+	"github.com/llmkube/llmkube/internal/panics"
 )
 
 // Parallelism is the number of requests that llmkube has in flight at most.
@@ -86,6 +87,8 @@ type item struct {
 	rendered bool
 	// unknownKind is set if the cluster does not serve the kind yet.
 	unknownKind bool
+	// definition names the CustomResourceDefinition that its kind would have.
+	definition v1alpha1.Ref
 	// minReplicas is that of an autoscaler, copied so that its Deployment can read it while it is compared.
 	minReplicas int64
 }
@@ -97,19 +100,29 @@ func Compute(ctx context.Context, c client.Client, desired Desired, options Opti
 	if err != nil {
 		return nil, err
 	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(Parallelism)
-	for _, it := range p.items {
-		group.Go(func() error { return p.compare(groupCtx, it) })
-	}
-	if err := group.Wait(); err != nil {
+	if err := inParallel(ctx, p.items, p.compare); err != nil {
 		return nil, err
 	}
-	p.planDeletions()
+	if err := p.planPrune(ctx); err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(p.checkOperator(ctx), p.checkWatches(ctx), p.checkDependencies(ctx)); err != nil {
 		return nil, err
 	}
 	return p.finish(), nil
+}
+
+// inParallel does some work for each of some things, and stops at the first error.
+func inParallel[T any](ctx context.Context, all []T, work func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(Parallelism)
+	for _, one := range all {
+		group.Go(func() (err error) {
+			defer panics.Recover(&err)
+			return work(ctx, one)
+		})
+	}
+	return group.Wait()
 }
 
 // begin reads all that the cluster holds of the desired objects, their companions and their set.
@@ -137,7 +150,8 @@ func newPlanner(objects []*unstructured.Unstructured, options Options) *planner 
 		desired: map[v1alpha1.Ref]*item{}, owners: map[owner]bool{}, live: map[v1alpha1.Ref]client.Object{},
 	}
 	for _, object := range objects {
-		it := &item{Change: Change{Object: v1alpha1.RefOf(object), Action: Unchanged, Steps: Steps{Kind: object.GroupVersionKind(), Desired: object}}}
+		steps := Steps{Kind: object.GroupVersionKind(), Desired: object}
+		it := &item{Change: Change{Object: v1alpha1.RefOf(object), Action: Unchanged, Steps: steps}}
 		it.minReplicas, _, _ = unstructured.NestedInt64(object.Object, "spec", "minReplicas")
 		if owner, ok := ownerOf(object); ok {
 			it.rendered, it.Service, p.owners[owner] = true, owner.service(), true
@@ -204,6 +218,10 @@ func (p *planner) block(object v1alpha1.Ref, message, remedy string) {
 
 func (p *planner) warn(object v1alpha1.Ref, message, remedy string) {
 	p.report(v1alpha1.Problem{Severity: v1alpha1.SeverityWarning, Object: object, Message: message, Remedy: remedy})
+}
+
+func (p *planner) note(object v1alpha1.Ref, message, remedy string) {
+	p.report(v1alpha1.Problem{Severity: v1alpha1.SeverityNote, Object: object, Message: message, Remedy: remedy})
 }
 
 // edit returns the desired object for changing. The caller's stays as it was.

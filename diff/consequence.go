@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/diff/internal/uses"
 )
 
 // Consequence is what a plan means for one service.
@@ -113,7 +114,7 @@ func (p *planner) judgeDeployment(it *item, c *Consequence) {
 		c.Notes = append(c.Notes, "replicas restart one at a time")
 	}
 
-	before, after := podOf(it.before), podOf(it.after)
+	before, after := uses.PodOf(it.before), uses.PodOf(it.after)
 	c.GPUs = map[string]int64{}
 	countGPUs(c.GPUs, before, -c.ReplicasBefore)
 	countGPUs(c.GPUs, after, c.ReplicasAfter)

@@ -10,11 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/diff/internal/uses"
 )
 
 // checkDependencies reports what the pods of changing workloads need, but neither the cluster nor the input has.
@@ -24,11 +23,11 @@ func (p *planner) checkDependencies(ctx context.Context) error {
 		if it.after == nil || !it.rendered || !it.is("Deployment") && !it.is("Job") {
 			continue
 		}
-		for _, need := range dependenciesOf(podOf(it.Steps.Desired), it.Object.Namespace) {
-			if p.desired[need] != nil {
+		for _, need := range uses.OfPod(uses.PodOf(it.Steps.Desired), it.Object.Namespace) {
+			if need.Optional || need.Kind == "ServiceAccount" || p.desired[need.Ref] != nil {
 				continue
 			}
-			in := scope{schema.GroupVersionKind{Group: need.Group, Version: "v1", Kind: need.Kind}, need.Namespace, metadataOnly}
+			in := scope{gvkOf(need.Ref), need.Namespace, metadataOnly}
 			if need.Kind == "PersistentVolumeClaim" {
 				in.form = typed
 			}
@@ -57,65 +56,12 @@ func (p *planner) checkDependencies(ctx context.Context) error {
 	return nil
 }
 
-func podOf(workload *unstructured.Unstructured) *corev1.PodSpec {
-	var pod corev1.PodSpec
-	if content, ok := nested(workload, "spec", "template", "spec").(map[string]any); ok {
-		// What fails to convert has failed its dry run too.
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(content, &pod)
-	}
-	return &pod
-}
-
 func nested(object *unstructured.Unstructured, path ...string) any {
 	if object == nil {
 		return nil
 	}
 	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
 	return value
-}
-
-func dependenciesOf(pod *corev1.PodSpec, namespace string) []v1alpha1.Ref {
-	var needs []v1alpha1.Ref
-	need := func(group, kind, namespace string, name *string, optional *bool) {
-		if name != nil && *name != "" && (optional == nil || !*optional) {
-			needs = append(needs, v1alpha1.Ref{Group: group, Kind: kind, Namespace: namespace, Name: *name})
-		}
-	}
-	need("scheduling.k8s.io", "PriorityClass", "", &pod.PriorityClassName, nil)
-	need("node.k8s.io", "RuntimeClass", "", pod.RuntimeClassName, nil)
-	for _, secret := range pod.ImagePullSecrets {
-		need("", "Secret", namespace, &secret.Name, nil)
-	}
-	for _, claim := range pod.ResourceClaims {
-		need("resource.k8s.io", "ResourceClaim", namespace, claim.ResourceClaimName, nil)
-		need("resource.k8s.io", "ResourceClaimTemplate", namespace, claim.ResourceClaimTemplateName, nil)
-	}
-	for _, volume := range pod.Volumes {
-		switch {
-		case volume.PersistentVolumeClaim != nil:
-			need("", "PersistentVolumeClaim", namespace, &volume.PersistentVolumeClaim.ClaimName, nil)
-		case volume.Secret != nil:
-			need("", "Secret", namespace, &volume.Secret.SecretName, volume.Secret.Optional)
-		case volume.ConfigMap != nil:
-			need("", "ConfigMap", namespace, &volume.ConfigMap.Name, volume.ConfigMap.Optional)
-		}
-	}
-	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
-		for _, source := range container.EnvFrom {
-			if source.SecretRef != nil {
-				need("", "Secret", namespace, &source.SecretRef.Name, source.SecretRef.Optional)
-			}
-		}
-		for _, variable := range container.Env {
-			switch from := variable.ValueFrom; {
-			case from != nil && from.SecretKeyRef != nil:
-				need("", "Secret", namespace, &from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
-			case from != nil && from.ConfigMapKeyRef != nil:
-				need("", "ConfigMap", namespace, &from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Optional)
-			}
-		}
-	}
-	return needs
 }
 
 func (p *planner) reportMissing(missing v1alpha1.Ref, users []*item) {

@@ -26,3 +26,8 @@ func Fold(object client.Object, managers []string) error { return ownership.Fold
 //
 // Deprecated: A plan's problems and the errors of apply.Run are explained already.
 func Explain(object v1alpha1.Ref, err error) string { return apierror.Explain(object, err) }
+
+// OperatorManager is the name under which the LLMKube operator writes.
+//
+// Deprecated: Many controllers write under this name. The operator is known by its owner reference.
+const OperatorManager = ownership.OperatorManager

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/applyset"
 	"github.com/llmkube/llmkube/internal/lease"
 )
 
@@ -23,8 +24,8 @@ func (p *planner) checkWatches(ctx context.Context) error {
 		if p.set != nil {
 			sets[p.options.Namespace+"/"+p.options.Set] = true
 		}
-		if it.live != nil && it.live.GetAnnotations()[annotationSet] != "" {
-			sets[it.live.GetAnnotations()[annotationSet]] = true
+		if it.live != nil && it.live.GetAnnotations()[applyset.AnnotationSet] != "" {
+			sets[it.live.GetAnnotations()[applyset.AnnotationSet]] = true
 		}
 	}
 	for set := range sets {

@@ -6,13 +6,13 @@ import (
 	"maps"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -71,6 +71,10 @@ func (p *planner) resolveKinds() error {
 			mappings[kind] = mapping
 		}
 		it.unknownKind = mapping == nil
+		if mapping != nil {
+			name := mapping.Resource.GroupResource().String()
+			it.definition = v1alpha1.Ref{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition", Name: name}
+		}
 		if mapping != nil && mapping.Scope.Name() == meta.RESTScopeNameRoot && it.Object.Namespace != "" {
 			delete(p.desired, it.Object)
 			it.edit().SetNamespace("")
@@ -83,18 +87,17 @@ func (p *planner) resolveKinds() error {
 
 // readLive lists what llmkube has rendered before, and then looks by name for all that is still missing.
 func (p *planner) readLive(ctx context.Context) error {
-	group, listCtx := errgroup.WithContext(ctx)
-	group.SetLimit(Parallelism)
+	var scopes []scope
 	namespaces := p.ownerNamespaces()
 	for _, kind := range RenderedKinds() {
 		if _, err := p.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
 			continue
 		}
 		for _, namespace := range namespaces {
-			group.Go(func() error { return p.readRendered(listCtx, scope{kind, namespace, typed}) })
+			scopes = append(scopes, scope{kind, namespace, typed})
 		}
 	}
-	if err := group.Wait(); err != nil {
+	if err := inParallel(ctx, scopes, p.readRendered); err != nil {
 		return err
 	}
 	if err := p.readMissing(ctx); err != nil {
@@ -107,14 +110,14 @@ func (p *planner) readLive(ctx context.Context) error {
 }
 
 func (p *planner) ownerNamespaces() []string {
-	namespaces := map[string]bool{}
+	namespaces := sets.New[string]()
 	for owner := range p.owners {
-		namespaces[owner.namespace] = true
+		namespaces.Insert(owner.namespace)
 	}
-	if p.options.Prune && p.set != nil {
-		maps.Copy(namespaces, p.set.stored.namespaces)
+	if p.pruning() {
+		namespaces = namespaces.Union(p.set.stored.Namespaces)
 	}
-	return slices.Sorted(maps.Keys(namespaces))
+	return sets.List(namespaces)
 }
 
 func (p *planner) readRendered(ctx context.Context, in scope) error {
@@ -148,12 +151,9 @@ func (p *planner) readMissing(ctx context.Context) error {
 			missing[in] = append(missing[in], it.Object.Name)
 		}
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(Parallelism)
-	for in, names := range missing {
-		group.Go(func() error { return p.fetch(ctx, in, names, p.keep) })
-	}
-	return group.Wait()
+	return inParallel(ctx, slices.Collect(maps.Keys(missing)), func(ctx context.Context, in scope) error {
+		return p.fetch(ctx, in, missing[in], p.keep)
+	})
 }
 
 func (p *planner) keep(object client.Object) {

@@ -14,15 +14,12 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff/internal/fields"
+	"github.com/llmkube/llmkube/internal/applyset"
 	"github.com/llmkube/llmkube/internal/ownership"
 )
 
-const (
-	// OperatorManager is the name under which the LLMKube operator writes.
-	OperatorManager = "manager"
-	// operatorCache is the claim that the operator shares among a namespace's services.
-	operatorCache = "llmkube-model-cache"
-)
+// operatorCache is the claim that the LLMKube operator shares among a namespace's services.
+const operatorCache = "llmkube-model-cache"
 
 // owner is the service, or the prefetched Model, that rendered objects belong to.
 type owner struct{ namespace, label, name string }
@@ -37,6 +34,12 @@ func ownerOf(object metav1.Object) (owner, bool) {
 		label = v1alpha1.LabelPrefetch
 	}
 	return owner{object.GetNamespace(), label, labels[label]}, true
+}
+
+func areCompanions(a, b metav1.Object) bool {
+	first, rendered := ownerOf(a)
+	second, _ := ownerOf(b)
+	return rendered && first == second
 }
 
 func (o owner) service() string {
@@ -55,36 +58,39 @@ func (o owner) mayHave(kind string) bool {
 
 // checkOwnership reports whether llmkube may write a live object, and plans its adoption if need be.
 func (p *planner) checkOwnership(it *item) bool {
-	live := it.live
+	live, managers := it.live, it.live.GetManagedFields()
 	if live.GetDeletionTimestamp() != nil {
-		p.refuse(v1alpha1.ClassTransient, it.Object, "is being deleted", "apply again when it is gone")
+		p.refuseTerminating(live)
 		return false
 	}
 	rival := rivalController(it)
+	foreign := rival != nil || !ownership.Applied(live)
 	var reason string
-	switch member := live.GetLabels()[labelPartOf]; {
+	switch {
+	case rival != nil && ownership.Operator(live) != nil:
+		reason = fmt.Sprintf("is controlled by %s %s, through the LLMKube operator", rival.Kind, rival.Name)
 	case rival != nil:
 		reason = fmt.Sprintf("is controlled by %s %s", rival.Kind, rival.Name)
-	case !ownership.Applied(live):
+	case foreign:
 		reason = "exists, and llmkube has never applied it"
-	case member != "" && p.set != nil && member != p.set.id:
+	case p.inOtherSet(live) && !p.alreadyControls(it):
 		reason = "belongs to another set"
-		if name := live.GetAnnotations()[annotationSet]; name != "" {
+		if name := live.GetAnnotations()[applyset.AnnotationSet]; name != "" {
 			reason = "belongs to the set " + name
 		}
-	case !p.options.Adopt || !fields.Wrote(live.GetManagedFields(), OperatorManager, it.Steps.Desired.Object):
+	default:
 		return true
 	}
-	managers := live.GetManagedFields()
 	if !p.options.Adopt {
-		if others := fields.Managers(managers, ""); len(others) > 0 && (rival != nil || !ownership.Applied(live)) {
+		if others := fields.Managers(managers, ""); foreign && len(others) > 0 {
 			reason += " (written by " + strings.Join(others, ", ") + ")"
 		}
 		p.refuse(v1alpha1.ClassBlocked, it.Object, reason, "stop the other writer, then take it over with --adopt")
 		return false
 	}
 	it.Action = Adopt
-	if !ownership.Applied(live) || rival != nil && !ownership.SetOwner(live, v1alpha1.FieldManager, rival.UID) || reason == "" {
+	ownedByOther := rival != nil && !ownership.SetOwner(live, v1alpha1.FieldManager, rival.UID)
+	if !ownership.Applied(live) || ownedByOther || ownership.Operator(live) != nil {
 		it.Steps.Fold = fields.Creators(managers, it.Steps.Desired.Object)
 	}
 	if len(it.Steps.Fold) > 0 {
@@ -94,11 +100,27 @@ func (p *planner) checkOwnership(it *item) bool {
 	return true
 }
 
+func (p *planner) refuseTerminating(live client.Object) {
+	p.refuse(v1alpha1.ClassTransient, v1alpha1.RefOf(live), "is being deleted ("+ownership.Terminating(live)+")", "apply again when it is gone")
+}
+
+// alreadyControls reports whether the plan's custom resource has an object's service, whatever set its labels name.
+// A claim has no owner, so it is judged by its companions.
+func (p *planner) alreadyControls(it *item) bool {
+	if p.options.Controller == nil {
+		return false
+	}
+	return slices.ContainsFunc(p.items, func(other *item) bool {
+		judges := other == it || holdsData(it.Object)
+		return judges && other.live != nil && ownership.HasOwner(other.live, p.options.Controller.UID)
+	})
+}
+
 // rivalController returns a controlling owner that llmkube neither wants nor put there.
 func rivalController(it *item) *metav1.OwnerReference {
 	controller := metav1.GetControllerOfNoCopy(it.live)
-	if controller == nil {
-		return nil
+	if controller == nil || ownership.Operator(it.live) != nil {
+		return controller
 	}
 	wanted := metav1.GetControllerOf(it.Steps.Desired)
 	switch ours := ownership.SetOwner(it.live, v1alpha1.FieldManager, controller.UID); {
@@ -112,17 +134,9 @@ func rivalController(it *item) *metav1.OwnerReference {
 
 func (it *item) folds(manager string) bool { return slices.Contains(it.Steps.Fold, manager) }
 
-// owns reports whether a field of the live object's spec is llmkube's, or is about to be.
-func (it *item) owns(field string) bool {
-	return fields.OwnsSpecField(it.live.GetManagedFields(), append([]string{v1alpha1.FieldManager}, it.Steps.Fold...), field)
-}
-
-// checkRival stops a fight with a controller, which unlike a person would undo the change at once.
-func (p *planner) checkRival(it *item) {
-	if slices.ContainsFunc(it.Overruled, func(o Overruled) bool { return o.Manager == OperatorManager }) {
-		p.refuse(v1alpha1.ClassBlocked, it.Object, `was rewritten by the controller "`+OperatorManager+`", probably the LLMKube operator`,
-			"stop that controller, then take the object back with --adopt")
-	}
+// owns reports whether a field of the live object is llmkube's, or is about to be.
+func (it *item) owns(path ...string) bool {
+	return fields.Owns(it.live.GetManagedFields(), append([]string{v1alpha1.FieldManager}, it.Steps.Fold...), path...)
 }
 
 // checkOperatorCache keeps an adoption from silently leaving downloaded weights behind.
@@ -136,7 +150,10 @@ func (p *planner) checkOperatorCache(it *item) {
 
 // checkOperator refuses to adopt from an operator that still runs.
 func (p *planner) checkOperator(ctx context.Context) error {
-	if !slices.ContainsFunc(p.items, func(it *item) bool { return it.folds(OperatorManager) }) {
+	takenFromOperator := func(it *item) bool {
+		return (it.Action == Adopt || it.Action == Replace) && ownership.Operator(it.live) != nil
+	}
+	if !slices.ContainsFunc(p.items, takenFromOperator) {
 		return nil
 	}
 	var operators appsv1.DeploymentList

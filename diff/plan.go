@@ -3,6 +3,7 @@
 package diff
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,8 +40,14 @@ type Plan struct {
 	// SetBefore and SetAfter are the set's record, to be written before and after
 	// the changes. Each is nil if the record is already right at that point.
 	SetBefore, SetAfter *unstructured.Unstructured `json:"-"`
-	// Kept lists what would be deleted, were it not spared or still used by a pod. A later plan may delete it.
+	// SetRecord is the record as the plan expects it during the changes. What another apply
+	// adds to it meanwhile outlasts SetAfter. It is nil if the plan has no set.
+	SetRecord *unstructured.Unstructured `json:"-"`
+	// Kept lists what would be deleted, were it not spared or still used by a pod or
+	// workload in the cluster. A later plan may delete it.
 	Kept []v1alpha1.Ref `json:"-"`
+	// Terminating lists what would be deleted, had that not begun already.
+	Terminating []v1alpha1.Ref `json:"terminating,omitempty"`
 
 	masker *mask.Masker
 }
@@ -68,6 +75,8 @@ type Steps struct {
 	Desired *unstructured.Unstructured
 	// UID is that of the live object. A deletion must not hit another.
 	UID types.UID
+	// Live is that object as the plan saw it. A deletion must not hit it once it has changed hands.
+	Live metav1.Object
 	// Fold lists the managers whose fields become llmkube's first.
 	Fold []string
 	// HandOver is the replica count to leave behind, where llmkube stops stating one.

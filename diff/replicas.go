@@ -17,7 +17,7 @@ func (p *planner) planHandOver(it *item) {
 		return
 	}
 	count, _, _ := unstructured.NestedInt64(it.before.Object, "spec", "replicas")
-	ours := it.owns("replicas")
+	ours := it.owns("spec", "replicas")
 	switch suspended := v1alpha1.ServingOf(it.live.GetAnnotations()).Suspended; {
 	case count == 0 && it.rendered && (suspended || ours && it.Action != Adopt):
 		// An autoscaler never starts from 0.

@@ -1,39 +1,21 @@
 package diff
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/applyset"
 	"github.com/llmkube/llmkube/internal/ownership"
-)
-
-// A set is recorded as a Kubernetes ApplySet, whose parent is a ConfigMap.
-const (
-	labelSetID           = "applyset.kubernetes.io/id"
-	labelPartOf          = "applyset.kubernetes.io/part-of"
-	annotationTooling    = "applyset.kubernetes.io/tooling"
-	annotationKinds      = "applyset.kubernetes.io/contains-group-kinds"
-	annotationNamespaces = "applyset.kubernetes.io/additional-namespaces"
-	// annotationSet gives a member's set as NAMESPACE/NAME, which its label only hashes.
-	annotationSet = "inference.llmkube.dev/set"
-	// setTooling carries the version of the record's format.
-	setTooling = "llmkube/v1.0"
 )
 
 // SetRecordName returns the name of the ConfigMap that records a set.
@@ -44,30 +26,7 @@ type set struct {
 	id     string
 	// live is nil if the set is new.
 	live   *corev1.ConfigMap
-	stored extent
-}
-
-// extent is where a set may have members.
-type extent struct{ kinds, namespaces map[string]bool }
-
-func newExtent(home string) extent {
-	return extent{kinds: map[string]bool{}, namespaces: map[string]bool{home: true}}
-}
-
-func (e extent) add(member v1alpha1.Ref) {
-	e.kinds[schema.GroupKind{Group: member.Group, Kind: member.Kind}.String()] = true
-	if member.Namespace != "" {
-		e.namespaces[member.Namespace] = true
-	}
-}
-
-func (e extent) equal(other extent) bool {
-	return maps.Equal(e.kinds, other.kinds) && maps.Equal(e.namespaces, other.namespaces)
-}
-
-func setID(record v1alpha1.Ref) string {
-	sum := sha256.Sum256([]byte(record.Name + "." + record.Namespace + ".ConfigMap."))
-	return "applyset-" + base64.RawURLEncoding.EncodeToString(sum[:]) + "-v1"
+	stored applyset.Extent
 }
 
 func (p *planner) readSet(ctx context.Context) error {
@@ -75,57 +34,35 @@ func (p *planner) readSet(ctx context.Context) error {
 		return nil
 	}
 	record := v1alpha1.Ref{Kind: "ConfigMap", Namespace: p.options.Namespace, Name: SetRecordName(p.options.Set)}
-	p.set = &set{record: record, id: setID(record), stored: newExtent(record.Namespace)}
+	p.set = &set{record: record, id: applyset.ID(record), stored: applyset.Covering(record.Namespace)}
 	var live corev1.ConfigMap
 	if err := p.client.Get(ctx, client.ObjectKey{Namespace: record.Namespace, Name: record.Name}, &live); apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("reading the set's record: %w", err)
 	}
-	if tooling := live.Annotations[annotationTooling]; !strings.HasPrefix(tooling, "llmkube/v1.") {
-		p.refuse(v1alpha1.ClassBlocked, record, "is not a set record that this llmkube can read (its tooling is "+cmp.Or(tooling, "not stated")+")",
-			"choose another name for --set, or upgrade llmkube")
-		return nil
+	if err := applyset.Check(&live); err != nil {
+		p.refuse(v1alpha1.ClassBlocked, record, err.Error(), "choose another name for --set, or upgrade llmkube")
+		return nil //nolint:nilerr // It is among the plan's problems.
 	}
-	p.set.live = &live
-	for kind := range strings.FieldsFuncSeq(live.Annotations[annotationKinds], isComma) {
-		p.set.stored.kinds[kind] = true
-	}
-	for namespace := range strings.FieldsFuncSeq(live.Annotations[annotationNamespaces], isComma) {
-		p.set.stored.namespaces[namespace] = true
-	}
+	live.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
+	p.set.live, p.set.stored = &live, applyset.ExtentOf(&live)
 	return nil
 }
 
-func isComma(r rune) bool { return r == ',' }
-
 // readMembers finds the members that pruning might delete.
 func (p *planner) readMembers(ctx context.Context) error {
-	if !p.options.Prune || p.set == nil {
+	if !p.pruning() {
 		return nil
 	}
-	var scopes []scope
-	for kind := range p.set.stored.kinds {
-		mapping, err := p.client.RESTMapper().RESTMapping(schema.ParseGroupKind(kind))
-		if meta.IsNoMatchError(err) {
-			continue // Its objects went with it.
-		} else if err != nil {
-			return err
-		}
-		namespaces := slices.Collect(maps.Keys(p.set.stored.namespaces))
-		if mapping.Scope.Name() == meta.RESTScopeNameRoot {
-			namespaces = []string{""}
-		}
-		for _, namespace := range namespaces {
-			scopes = append(scopes, scope{mapping.GroupVersionKind, namespace, metadataOnly})
-		}
+	scopes, err := p.set.stored.Scopes(p.client.RESTMapper())
+	if err != nil {
+		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(Parallelism)
-	for _, in := range scopes {
-		group.Go(func() error { return p.list(ctx, in, p.keepMember, client.MatchingLabels{labelPartOf: p.set.id}) })
-	}
-	return group.Wait()
+	return inParallel(ctx, scopes, func(ctx context.Context, in applyset.Scope) error {
+		members := client.MatchingLabels{applyset.LabelPartOf: p.set.id}
+		return p.list(ctx, scope{in.Kind, in.Namespace, metadataOnly}, p.keepMember, members)
+	})
 }
 
 func (p *planner) keepMember(member client.Object) {
@@ -136,14 +73,27 @@ func (p *planner) keepMember(member client.Object) {
 	}
 }
 
+func (p *planner) pruning() bool { return p.options.Prune && p.set != nil }
+
+func (p *planner) isMember(object metav1.Object) bool {
+	return p.set != nil && object.GetLabels()[applyset.LabelPartOf] == p.set.id
+}
+
+// inOtherSet reports whether an object is in a set, and the plan would take it out of that.
+func (p *planner) inOtherSet(object metav1.Object) bool {
+	takesOut := p.set != nil || p.options.Controller != nil
+	return takesOut && object.GetLabels()[applyset.LabelPartOf] != "" && !p.isMember(object)
+}
+
 // joinSet marks an object as a member of the named set, or else of the one that it is in.
+// The objects of a custom resource are in none.
 func (p *planner) joinSet(it *item) {
 	var id, name string
 	switch {
 	case p.set != nil:
 		id, name = p.set.id, p.options.Namespace+"/"+p.options.Set
-	case it.live != nil && ownership.Applied(it.live):
-		id, name = it.live.GetLabels()[labelPartOf], it.live.GetAnnotations()[annotationSet]
+	case it.live != nil && ownership.Applied(it.live) && p.options.Controller == nil:
+		id, name = it.live.GetLabels()[applyset.LabelPartOf], it.live.GetAnnotations()[applyset.AnnotationSet]
 	}
 	if id == "" || name == "" {
 		return
@@ -151,44 +101,24 @@ func (p *planner) joinSet(it *item) {
 	// Only the metadata is copied, as this runs for every object of every apply.
 	member := maps.Clone(it.Steps.Desired.Object)
 	member["metadata"] = runtime.DeepCopyJSONValue(member["metadata"])
-	_ = unstructured.SetNestedField(member, id, "metadata", "labels", labelPartOf)
-	_ = unstructured.SetNestedField(member, name, "metadata", "annotations", annotationSet)
+	_ = unstructured.SetNestedField(member, id, "metadata", "labels", applyset.LabelPartOf)
+	_ = unstructured.SetNestedField(member, name, "metadata", "annotations", applyset.AnnotationSet)
 	it.Steps.Desired = &unstructured.Unstructured{Object: member}
 }
 
 // planSetRecord grows the record before the writes and shrinks it after the deletions,
 // so that at any interruption it covers every member. kept are members that stay undesired.
 func (p *planner) planSetRecord(kept []v1alpha1.Ref) {
-	final := newExtent(p.set.record.Namespace)
-	for _, member := range slices.Concat(slices.Collect(maps.Keys(p.desired)), kept) {
-		final.add(member)
+	if p.set.live != nil && p.set.live.DeletionTimestamp != nil {
+		p.refuseTerminating(p.set.live) // No prune would find the members once it is gone.
 	}
-	grown := extent{maps.Clone(final.kinds), maps.Clone(final.namespaces)}
-	maps.Copy(grown.kinds, p.set.stored.kinds)
-	maps.Copy(grown.namespaces, p.set.stored.namespaces)
-	if p.set.live == nil || !grown.equal(p.set.stored) {
-		p.plan.SetBefore = p.set.object(grown)
+	final := applyset.Covering(p.set.record.Namespace, slices.AppendSeq(kept, maps.Keys(p.desired))...)
+	grown := final.Union(p.set.stored)
+	p.plan.SetRecord = grown.Record(p.set.record)
+	if p.set.live == nil || !grown.Equal(p.set.stored) {
+		p.plan.SetBefore = p.plan.SetRecord
 	}
-	if p.options.Prune && !final.equal(grown) {
-		p.plan.SetAfter = p.set.object(final)
+	if p.options.Prune && !final.Equal(grown) {
+		p.plan.SetAfter = final.Record(p.set.record)
 	}
-}
-
-func (s *set) object(covers extent) *unstructured.Unstructured {
-	record := &unstructured.Unstructured{}
-	record.SetAPIVersion("v1")
-	record.SetKind("ConfigMap")
-	record.SetNamespace(s.record.Namespace)
-	record.SetName(s.record.Name)
-	if s.live != nil {
-		record.SetResourceVersion(s.live.ResourceVersion) // Two applies at once must not lose each other's kinds.
-	}
-	others := slices.DeleteFunc(slices.Sorted(maps.Keys(covers.namespaces)), func(namespace string) bool { return namespace == s.record.Namespace })
-	record.SetLabels(map[string]string{labelSetID: s.id, v1alpha1.LabelManagedBy: v1alpha1.FieldManager})
-	record.SetAnnotations(map[string]string{
-		annotationTooling:    setTooling,
-		annotationKinds:      strings.Join(slices.Sorted(maps.Keys(covers.kinds)), ","),
-		annotationNamespaces: strings.Join(others, ","),
-	})
-	return record
 }

@@ -6,7 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
@@ -104,8 +107,9 @@ func TestOtherSelectorNeedsReplace(t *testing.T) {
 func TestSecondWriterIsNamedAndNotFought(t *testing.T) {
 	w := newWorld(t)
 	w.apply(chat(""))
-	w.PatchAs("manager", w.Deployment("chat"), "spec: {template: {spec: {containers: [{name: llama-server, image: theirs}]}}}")
-	_ = w.wantRefused(chat(""), diff.Options{}, `"manager"`, "LLMKube operator")
+	w.PatchAs("manager", w.Deployment("chat"), `{metadata: {`+operatorOwner+`},
+		spec: {template: {spec: {containers: [{name: llama-server, image: theirs}]}}}}`)
+	_ = w.wantRefused(chat(""), diff.Options{}, "InferenceService chat", "LLMKube operator")
 	w.apply(chat(""), adopt)
 
 	w.PatchAs("flagger", w.Deployment("chat"), `metadata: {ownerReferences: [{apiVersion: a/v1, kind: Canary, name: c, uid: "9", controller: true}]}`)
@@ -128,7 +132,7 @@ func TestAdoptionStopsWhileTheOperatorRuns(t *testing.T) {
 	_ = w.wantRefused(chat(""), adopt, "still running", "scale deployment operator --replicas 0")
 	w.PatchAs("kubectl", w.Deployment("operator"), "spec: {replicas: 0}")
 
-	// One that runs outside the cluster shows only by answering.
+	// One that is started again in mid-apply shows only by answering.
 	w.proxy.Admit(func(testcluster.Request) bool {
 		if live := w.Deployment("chat"); len(live.OwnerReferences) == 0 {
 			w.PatchAs("manager", live, "metadata: {"+operatorOwner+"}")
@@ -137,4 +141,59 @@ func TestAdoptionStopsWhileTheOperatorRuns(t *testing.T) {
 	})
 	_, err := w.pass(chat(""), reconcile.Apply, adopt)
 	wantText(t, fmt.Sprint(err), "Deployment", "operator is still writing")
+}
+
+func TestAnyControllerMayBeCalledManager(t *testing.T) {
+	w := newWorld(t)
+	const edit = "spec: {template: {spec: {containers: [{name: llama-server, image: theirs}, {name: sidecar, image: proxy}]}}}"
+	w.CreateAs("helm", existing("", "old"))
+	for _, options := range []diff.Options{adopt, {}, adopt} {
+		w.PatchAs("manager", w.Deployment("chat"), edit)
+		want(t, "overruled", fmt.Sprint(w.apply(chat(""), options).Services[0].Overruled), "[manager]")
+		want(t, "containers", len(w.Deployment("chat").Spec.Template.Spec.Containers), 2)
+	}
+}
+
+// The operator answers a change of its Deployment by writing the whole spec again.
+func TestHiddenOperatorIsFoundBeforeAnyPodIsTouched(t *testing.T) {
+	for name, objects := range map[string]string{
+		"adoption":    existing(operatorOwner, "old"),
+		"replacement": strings.Replace(existing(operatorOwner, "old"), "&labels {", "&labels {release: r, ", 1),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.CreateAs("manager", objects)
+			before, touched := w.Deployment("chat"), false
+			w.proxy.Admit(func(testcluster.Request) bool {
+				live := testcluster.Find[appsv1.Deployment](w.Space, "chat")
+				touched = touched || live == nil || !reflect.DeepEqual(live.Spec.Template, before.Spec.Template)
+				if !touched && !reflect.DeepEqual(live.Spec, before.Spec) {
+					live.Spec = before.Spec
+					must(t, w.Update(t.Context(), live, client.FieldOwner("manager")))
+				}
+				return true
+			})
+			_, err := w.pass(chat(""), reconcile.Apply, diff.Options{Adopt: true, Replace: true})
+			wantText(t, fmt.Sprint(err), "operator is still running", "nothing was adopted")
+			want(t, "pods were touched", touched, false)
+			want(t, "claims", w.names(&corev1.PersistentVolumeClaimList{}), "[]")
+		})
+	}
+}
+
+func TestResourceTakesNoMemberOfASetWithoutAdoption(t *testing.T) {
+	w := newWorld(t)
+	w.apply(chat("")+pair("stays", httpModel, ""), pruning("prod"))
+	resource := diff.Options{Looping: true, Controller: &metav1.OwnerReference{
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: "InferenceService", Name: "chat", UID: "1234",
+		Controller: new(true), BlockOwnerDeletion: new(false),
+	}}
+	_ = w.wantRefused(chat(""), resource, "Deployment "+w.Name+"/chat: belongs to the set "+w.Name+"/prod",
+		"chat-model-cache: belongs to the set", "--adopt")
+
+	adopting := resource
+	adopting.Adopt = true
+	w.apply(chat(""), adopting)
+	w.wantNoWrites(chat(""), resource)
+	w.wantNoWrites(pair("stays", httpModel, ""), diff.Options{Set: "prod", Prune: true, DeleteClaims: true})
 }

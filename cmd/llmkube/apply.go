@@ -107,7 +107,7 @@ func (a *app) carryOut(ctx context.Context, source reconcile.Source, s *session,
 			a.printEvent(event, flags)
 		}
 	}
-	a.messages.Say("%s", ui.Summary(outcome.Plan, !flags.dryRun))
+	a.messages.Say("%s", ui.Summary(outcome.Plan, !flags.dryRun, outcome.Result.Done...))
 	if flags.wait {
 		report.Statuses, err = a.wait(ctx, s, outcome.Plan)
 	}
@@ -120,9 +120,9 @@ func (a *app) printEvent(event apply.Event, flags applyFlags) {
 		a.messages.Say("%s: %s", event.Object, event.Waiting)
 	case flags.json:
 	case flags.dryRun:
-		a.out.Done(event.Object, event.Action, " (dry run)")
+		a.out.Done(event, " (dry run)")
 	default:
-		a.out.Done(event.Object, event.Action, "")
+		a.out.Done(event, "")
 	}
 }
 

@@ -13,7 +13,8 @@ func (a *app) deleteCommand() *cobra.Command {
 		Use:   "delete",
 		Short: "Delete the objects of some specs, or a whole set",
 		Long: `Delete removes only what llmkube has applied. Volume claims, and with them the
-downloaded weights, stay unless --delete-claims is given.`,
+downloaded weights, stay unless --delete-claims is given. What a pod or workload
+that stays still uses is kept, with a warning that names it.`,
 		Example: `  llmkube delete -f model.yaml
   llmkube delete --set staging -n llm --delete-claims`,
 	}

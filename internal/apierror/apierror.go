@@ -14,7 +14,10 @@ import (
 
 var (
 	unauthorized = regexp.MustCompile(`cannot (patch|update|create) resource`)
-	fieldPath    = regexp.MustCompile(`[ \n]\.([A-Za-z][\w.-]*): (expected|field not declared)`)
+	// denial is all that tells a policy's refusal from validation, since the policy chooses the status.
+	denial = regexp.MustCompile(`ValidatingAdmissionPolicy '[^']*' (with binding '[^']*' )?denied request|` +
+		`admission webhook "[^"]*" denied the request`)
+	fieldPath = regexp.MustCompile(`[ \n]\.([A-Za-z][\w.-]*): (expected|field not declared)`)
 	// quotedValue is the server repeating a whole struct or list.
 	quotedValue = regexp.MustCompile(`(?s)^Invalid value: (?:[{\[]|\w+\.\w+\{|map\[).*[}\]]: `)
 )
@@ -24,6 +27,9 @@ func LacksWriteAccess(err error) bool {
 	return apierrors.IsForbidden(err) && unauthorized.MatchString(err.Error())
 }
 
+// IsDenial reports whether an admission policy or webhook refused a request.
+func IsDenial(err error) bool { return err != nil && denial.MatchString(err.Error()) }
+
 // Explain shortens the API server's error about an object. For a Secret it keeps
 // only the fields and the kind of fault, as the server's text may repeat a value.
 func Explain(object v1alpha1.Ref, err error) string {
@@ -32,6 +38,11 @@ func Explain(object v1alpha1.Ref, err error) string {
 		return err.Error()
 	}
 	secret := object.Kind == "Secret"
+	if at := denial.FindStringIndex(err.Error()); at != nil && secret {
+		return err.Error()[at[0]:at[1]]
+	} else if at != nil {
+		return strings.Join(strings.Fields(err.Error()[at[0]:]), " ")
+	}
 	var causes []string
 	if details := status.Status().Details; details != nil && apierrors.IsInvalid(err) {
 		for _, cause := range details.Causes {

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/charmbracelet/lipgloss"
 
+	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
 )
 
@@ -90,15 +92,24 @@ func (p *Printer) Consequences(plan *diff.Plan) {
 
 var consequenceColumns = []string{"Service", "Change", "Pods", "Outage", "Weights", "GPUs", "Overrules"}
 
+var weightsWords = map[diff.Weights]string{
+	diff.WeightsNone:      "no download",
+	diff.WeightsKept:      "kept",
+	diff.WeightsFetched:   "download",
+	diff.WeightsIfMissing: "download if not cached",
+}
+
 func consequenceCells(c diff.Consequence) []string {
-	outage := map[bool]string{true: "yes", false: "no"}[c.Outage]
-	weights := map[diff.Weights]string{
-		diff.WeightsNone: "no download", diff.WeightsKept: "kept", diff.WeightsFetched: "download", diff.WeightsIfMissing: "download if not cached",
-	}[c.Weights]
+	outage := "no"
+	if c.Outage {
+		outage = "yes"
+	}
+	weights := weightsWords[c.Weights]
 	if c.DownloadBytes > 0 {
 		weights = strings.Replace(weights, "download", fmt.Sprintf("download %.1f GB", max(0.1, float64(c.DownloadBytes)/1e9)), 1)
 	}
-	return []string{serviceName(c), string(c.Action), describePods(c), outage, weights, describeGPUs(c.GPUs), orDash(strings.Join(c.Overruled, ", "))}
+	overruled := orDash(strings.Join(c.Overruled, ", "))
+	return []string{serviceName(c), string(c.Action), describePods(c), outage, weights, describeGPUs(c.GPUs), overruled}
 }
 
 func serviceName(c diff.Consequence) string { return strings.TrimPrefix(c.Namespace+"/"+c.Name, "/") }
@@ -164,15 +175,28 @@ var pastTense = map[diff.Action]string{
 	diff.Create: "created", diff.Update: "updated", diff.Adopt: "adopted", diff.Replace: "replaced", diff.Delete: "deleted",
 }
 
-// Summary counts a plan's changes, as done or as yet to do.
-func Summary(plan *diff.Plan, done bool) string {
+// Summary counts a plan's changes, as done or as yet to do. The events of its run tell which deletions are unfinished.
+func Summary(plan *diff.Plan, done bool, events ...apply.Event) string {
+	held := 0
+	for _, event := range events {
+		if event.Terminating != "" {
+			held++
+		}
+	}
 	var parts []string
 	for _, action := range []diff.Action{diff.Create, diff.Update, diff.Adopt, diff.Replace, diff.Delete} {
-		if count := plan.Count(action); count > 0 && done {
+		count := plan.Count(action)
+		if action == diff.Delete {
+			count -= held
+		}
+		if count > 0 && done {
 			parts = append(parts, fmt.Sprintf("%d %s", count, pastTense[action]))
 		} else if count > 0 {
 			parts = append(parts, fmt.Sprintf("%d to %s", count, action))
 		}
+	}
+	if terminating := held + len(plan.Terminating); terminating > 0 {
+		parts = append(parts, fmt.Sprintf("%d terminating", terminating))
 	}
 	unchanged := plan.Count(diff.Unchanged)
 	if parts == nil {
@@ -185,6 +209,7 @@ func Summary(plan *diff.Plan, done bool) string {
 }
 
 // Done prints what was done to one object.
-func (p *Printer) Done(object fmt.Stringer, action diff.Action, suffix string) {
-	p.println(Inert(object.String()), " ", p.actionStyle(action).Render(pastTense[action]), suffix)
+func (p *Printer) Done(event apply.Event, suffix string) {
+	outcome := cmp.Or(Inert(event.Terminating), pastTense[event.Action])
+	p.println(Inert(event.Object.String()), " ", p.actionStyle(event.Action).Render(outcome), suffix)
 }

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/ownership"
 )
 
 // setOf returns an empty set for an entry that cannot be read.
@@ -19,10 +20,14 @@ func setOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
 	return set
 }
 
-// OwnsSpecField reports whether one of some managers owns a field directly below spec.
-func OwnsSpecField(managers []metav1.ManagedFieldsEntry, names []string, field string) bool {
+// Owns reports whether one of some managers owns a field.
+func Owns(managers []metav1.ManagedFieldsEntry, names []string, field ...string) bool {
+	var path fieldpath.Path
+	for _, name := range field {
+		path = append(path, fieldpath.PathElement{FieldName: &name})
+	}
 	return slices.ContainsFunc(managers, func(entry metav1.ManagedFieldsEntry) bool {
-		return slices.Contains(names, entry.Manager) && entry.Subresource == "" && setOf(entry).Has(fieldpath.MakePathOrDie("spec", field))
+		return slices.Contains(names, entry.Manager) && entry.Subresource == "" && setOf(entry).Has(path)
 	})
 }
 
@@ -39,13 +44,6 @@ func Managers(managers []metav1.ManagedFieldsEntry, below string) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// Wrote reports whether a manager owns any field that a desired object states.
-func Wrote(managers []metav1.ManagedFieldsEntry, name string, desired map[string]any) bool {
-	return slices.ContainsFunc(managers, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == name && entry.Subresource == "" && overlap(entry, desired) > 0
-	})
 }
 
 // overlap counts a manager's fields that a desired object states too, taking all items of a list for stated.
@@ -69,7 +67,7 @@ func overlap(entry metav1.ManagedFieldsEntry, desired map[string]any) int {
 
 // wholeWriters are the managers that state whole objects, where others edit single fields.
 var wholeWriters = []string{
-	"manager", "kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "kubectl-replace", "kubectl",
+	"kubectl-client-side-apply", "kubectl-last-applied", "kubectl-create", "kubectl-replace", "kubectl",
 	"before-first-apply", "helm", "helm-controller", "kustomize-controller", "argocd-controller",
 }
 
@@ -84,7 +82,9 @@ func Creators(managers []metav1.ManagedFieldsEntry, desired map[string]any) []st
 		}
 		shared := overlap(entry, desired)
 		controls := entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), "f:ownerReferences")
-		if slices.Contains(wholeWriters, entry.Manager) && (shared > 0 || controls || strings.HasPrefix(entry.Manager, "kubectl-")) {
+		// Any controller may go by the operator's name, so that counts only with an owner reference.
+		whole := slices.Contains(wholeWriters, entry.Manager) || entry.Manager == ownership.OperatorManager && controls
+		if whole && (shared > 0 || controls || strings.HasPrefix(entry.Manager, "kubectl-")) {
 			known = append(known, entry.Manager)
 		} else if shared > most && !strings.HasPrefix(entry.Manager, "kubectl-") {
 			likeliest, most = []string{entry.Manager}, shared
