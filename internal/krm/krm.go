@@ -81,8 +81,12 @@ func read(input io.Reader) (*ResourceList, error) {
 	}
 	list := &ResourceList{}
 	exactNumbers := func(decoder *json.Decoder) *json.Decoder { decoder.UseNumber(); return decoder }
+	err = yaml.Unmarshal(text, list, exactNumbers)
+	if err != nil && json.Valid(text) { // YAML lacks some of JSON's escapes.
+		err = exactNumbers(json.NewDecoder(bytes.NewReader(text))).Decode(list)
+	}
 	// The parser's own message may quote a Secret.
-	if yaml.Unmarshal(text, list, exactNumbers) != nil || list.Kind != "ResourceList" {
+	if err != nil || list.Kind != "ResourceList" {
 		return nil, errors.New("standard input is not a ResourceList; this command is for kustomize to run, and `llmkube render` for people")
 	}
 	list.APIVersion = listVersion

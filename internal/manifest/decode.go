@@ -113,13 +113,15 @@ func (d *decoder) decodeScalar(node *yaml.Node, target reflect.Value, path strin
 	}
 }
 
+const quantityRemedy = "write it like 500m, 2 or 8Gi"
+
 // hugeExponent would keep the quantity parser busy for minutes.
 var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
 func (d *decoder) decodeQuantity(node *yaml.Node, target *resource.Quantity, path string) {
 	quantity, ok := parseQuantity(node.Value)
 	if !ok {
-		d.mismatch(node, path, "a quantity", "write it like 500m, 2 or 8Gi")
+		d.mismatch(node, path, "a quantity", quantityRemedy)
 		return
 	}
 	*target = quantity

@@ -130,6 +130,15 @@ func TestSavedObjectOfAnotherKindLosesTheServersFields(t *testing.T) {
 	}
 }
 
+// Custom resources come from a cluster as JSON, in which few characters are escaped.
+func TestJSONMayHoldAnyCharacter(t *testing.T) {
+	const text = "a\u0080\u009f\x7f\ufffe\\/?"
+	object, _ := json.Marshal(map[string]any{"apiVersion": "v1", "data": text, "kind": "A", "metadata": map[string]any{"name": "a"}})
+	if got, problems := run(t, stdin(string(object))); got != "["+string(object)+"]" {
+		t.Error(got, problems)
+	}
+}
+
 func TestAllErrorsComeAtOnce(t *testing.T) {
 	inFolder(t, map[string]string{
 		"a.yaml":       strings.Replace(model, "source", "sorce", 1) + "  format: guff\n  accelerator: cuda\n",
@@ -181,7 +190,8 @@ func TestBadInput(t *testing.T) {
 		model + "  resources: {memroy: 1Gi}":                   `7:15: error: Model m: spec.resources.memroy: unknown field; did you mean "memory"?`,
 		service + "  modelCache: {storageClassName: x}":        "13:16: error: InferenceService s: spec.modelCache.storageClassName: unknown field",
 		model + "  files: [" + strings.Repeat("x,", 1e5) + "]": "5:1: error: Model m: spec: holds more than 10000 values",
-		strings.Replace(model, "m.gguf", "", 1) + "  files: [" + shards + "]": "7:3: error: Model m: spec.files: names more than 10000 files",
+		strings.Replace(model, "m.gguf", "", 1) + "  files: [" + shards + "]":           "7:3: error: Model m: spec.files: names more than 10000 files",
+		"{apiVersion: v1, kind: Pod, metadata: {name: p}, limits: {cpu: 1e-999999999}}": "1:64: error: Pod p: limits.cpu: is out of range",
 		"password: *hunter2":                        "quote a value that begins with *",
 		strings.Replace(model, "v1alpha1", "v1", 1): `did you mean "inference.llmkube.dev/v1alpha1"?`,
 		model + "---\n" + strings.Replace(service, "modelRef: m", "modelRef: other", 1): `13:3: error: InferenceService s: spec.modelRef: the input holds no Model "other"`,

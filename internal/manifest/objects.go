@@ -53,7 +53,7 @@ func (b *Bundle) readDocument(doc document, origins []place) {
 			b.report(&e, v1alpha1.Ref{}, *problem, v1alpha1.SeverityError)
 			continue
 		}
-		e.readings = append(e.readings, b.readingsOf(&e, node)...)
+		b.addReadings(&e, node)
 		b.entries = append(b.entries, e)
 	}
 }

@@ -87,12 +87,13 @@ func numberReading(node *yaml.Node, name string, show bool) (message, remedy str
 	return "is read as a number, though not spelt in plain digits", "write it so, or in quotes if it is text"
 }
 
-// readingsOf returns the notes on an entry that do not need its type.
-func (b *Bundle) readingsOf(e *entry, object *yaml.Node) []finding {
+// addReadings gives an entry the notes that do not need its type.
+func (b *Bundle) addReadings(e *entry, object *yaml.Node) {
 	_, other := e.object.(*unstructured.Unstructured)
-	readings := readingsIn(object, !other)
+	readings, refusals := readingsIn(object, !other)
+	e.readings, e.findings = append(e.readings, readings...), append(e.findings, refusals...)
 	if !e.kustomized {
-		return readings
+		return
 	}
 	// Kustomize spells numbers anew, so the files behind the object are read too, for the values that no patch replaced.
 	for _, origin := range e.places {
@@ -100,15 +101,15 @@ func (b *Bundle) readingsOf(e *entry, object *yaml.Node) []finding {
 		if origin.index >= len(objects) {
 			continue
 		}
-		for _, reading := range readingsIn(objects[origin.index], !other) {
+		written, _ := readingsIn(objects[origin.index], !other)
+		for _, reading := range written {
 			_, built, _, exact := descend(object, reading.field)
-			known := slices.ContainsFunc(readings, func(earlier finding) bool { return earlier.field == reading.field })
+			known := slices.ContainsFunc(e.readings, func(earlier finding) bool { return earlier.field == reading.field })
 			if exact && !known && scalar(built) == scalar(reading.node) {
-				readings = append(readings, reading)
+				e.readings = append(e.readings, reading)
 			}
 		}
 	}
-	return readings
 }
 
 // maxReadings bounds the notes on one object.
@@ -120,6 +121,7 @@ type reader struct {
 	spec     bool
 	path     []step
 	readings []finding
+	refusals []finding
 }
 
 // step is a key, or else an index.
@@ -128,14 +130,14 @@ type step struct {
 	index int
 }
 
-func readingsIn(object *yaml.Node, spec bool) []finding {
+func readingsIn(object *yaml.Node, spec bool) (readings, refusals []finding) {
 	r := reader{spec: spec}
 	for key, value := range pairs(object) {
 		if key.Value != "metadata" && !ignoredAtTop(key.Value) {
 			r.walk(value, step{key: key.Value})
 		}
 	}
-	return r.readings
+	return r.readings[:min(len(r.readings), maxReadings)], r.refusals[:min(len(r.refusals), maxReadings)]
 }
 
 func (r *reader) walk(node *yaml.Node, last step) {
@@ -156,20 +158,27 @@ func (r *reader) walk(node *yaml.Node, last step) {
 }
 
 func (r *reader) read(node *yaml.Node, name string) {
-	if len(r.readings) >= maxReadings {
-		return
-	}
 	parent := r.path[max(len(r.path)-2, 0)].key
-	if !r.spec && (parent == "requests" || parent == "limits") {
-		if quantity, ok := parseQuantity(node.Value); ok {
-			r.readings = append(r.readings, quantityReading(node, r.field(), name, quantity)...)
-		}
+	if !r.spec && (parent == "requests" || parent == "limits" || parent == "hard" || name == "sizeLimit") {
+		r.readQuantity(node, name)
 	}
 	if r.spec && (name == "cpu" || name == "targetAverageValue" || slices.Contains(byteFields, name)) {
 		return // A spec's quantity is read from its digits, and has its own notes.
 	}
 	if message, remedy := numberReading(node, name, r.spec || name == "replicas"); message != "" {
 		r.readings = append(r.readings, finding{node: node, field: r.field(), message: message, remedy: remedy})
+	}
+}
+
+// endlessQuantity would keep a plan, and the API server, busy for minutes.
+var endlessQuantity = regexp.MustCompile(`^\s*[-+]?[\d.]+[eE][-+]?0*[1-9]\d{4,}\s*$`)
+
+func (r *reader) readQuantity(node *yaml.Node, name string) {
+	if quantity, ok := parseQuantity(node.Value); ok {
+		r.readings = append(r.readings, quantityReading(node, r.field(), name, quantity)...)
+	}
+	if endlessQuantity.MatchString(node.Value) {
+		r.refusals = append(r.refusals, finding{node: node, field: r.field(), message: "is out of range", remedy: quantityRemedy})
 	}
 }
 

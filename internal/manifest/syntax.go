@@ -25,6 +25,7 @@ func (d document) explain(text []byte) *syntaxError {
 	before := text[:slip.offset()]
 	lineStart := bytes.LastIndexByte(before, '\n') + 1
 	line, _, _ := bytes.Cut(text[lineStart:], []byte("\n"))
+	above := text[bytes.LastIndexByte(text[:max(lineStart-1, 0)], '\n')+1 : lineStart]
 	cause := parserPrefix.ReplaceAllString(slip.failure, "")
 	failure := &syntaxError{message: "invalid YAML: " + cause, remedy: "check the indentation and quotes here and in the line above"}
 	switch {
@@ -41,6 +42,10 @@ func (d document) explain(text []byte) *syntaxError {
 		failure.remedy = "check the brackets, commas and quotes here and in the line above"
 	case strings.Contains(cause, "depth"):
 		failure = tooDeep(failure.at)
+	case bytes.HasPrefix(line, []byte("```")):
+		failure.remedy = "remove the Markdown fence"
+	case bytes.Contains(line, []byte(":\u00a0")), bytes.Contains(above, []byte(":\u00a0")):
+		failure.remedy = "replace the no-break space after the colon, here or in the line above, with an ordinary one"
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
 		failure.remedy = "indent with spaces, not tabs"
 	}

@@ -40,6 +40,9 @@ func TestSyntaxErrorNamesTheSlip(t *testing.T) {
 		{"bad escape in a later line", "    a: \"b\n      \\q\"\n", 2, 7, "use single quotes"},
 		{"control character", "    a: b\x1bc\n", 1, 9, "invisible character"},
 		{"reserved character", "    a: @b\n", 1, 8, "cannot start any token"},
+		{"no-break space", "    a:\u00a0b\n", 1, 5, "no-break space"},
+		{"no-break space in a first key", "    a:\n      b:\u00a0c\n      d: e\n", 3, 8, "no-break space"},
+		{"Markdown fence", "```\n", 1, 1, "Markdown fence"},
 		{"after a tab that is allowed", "\t\n   a: 1\n", 2, 4, "check the indentation"},
 	}
 	for _, test := range tests {

@@ -102,9 +102,17 @@ func splitJSON(file string, content []byte) []document {
 
 var jsonEscape = regexp.MustCompile(`(?i)\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})|\\[\\/]`)
 
+// unprintable characters may stand in a JSON string as they are, but in YAML only as escapes.
+func unprintable(r rune) bool {
+	return r >= 0x80 && r <= 0x9f && r != 0x85 || r == 0xfffe || r == 0xffff
+}
+
 // jsonAsYAML rewrites the little that is valid JSON, but that the YAML parser refuses.
 func jsonAsYAML(text []byte) []byte {
 	text = bytes.ReplaceAll(text, []byte("\t"), []byte(" "))
+	if bytes.ContainsFunc(text, unprintable) {
+		text = escapeUnprintable(text)
+	}
 	if !bytes.Contains(text, []byte(`\`)) {
 		return text
 	}
@@ -119,4 +127,16 @@ func jsonAsYAML(text []byte) []byte {
 		low, _ := strconv.ParseUint(string(escape[8:12]), 16, 16)
 		return fmt.Appendf(nil, `\U%08x`, utf16.DecodeRune(rune(high), rune(low)))
 	})
+}
+
+func escapeUnprintable(text []byte) []byte {
+	escaped := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if unprintable(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
+		}
+	}
+	return escaped
 }

@@ -51,14 +51,19 @@ func marked(value any) any {
 		}
 		return list
 	case map[string]any:
-		object := make(map[string]any, len(value))
+		object := make(map[markedKey]any, len(value))
 		for key, item := range value {
-			object[markedText(key)] = marked(item)
+			object[markedKey(key)] = marked(item)
 		}
 		return object
 	}
 	return value
 }
+
+// markedKey gets its marks only once the keys are sorted.
+type markedKey string
+
+func (k markedKey) MarshalYAML() (any, error) { return markedText(string(k)), nil }
 
 func markedText(text string) string {
 	multiline := strings.Contains(text, "\n")

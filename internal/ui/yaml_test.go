@@ -32,3 +32,10 @@ func TestYAMLKeepsItsBytes(t *testing.T) {
 		}
 	}
 }
+
+func TestYAMLSortsKeysByTheirText(t *testing.T) {
+	got, err := YAML(map[string]any{"a10": 1, "a9": 1, "<<": 1, "\nz": 1})
+	if want := "? |-\n\n  z\n: 1\n\"<<\": 1\na9: 1\na10: 1\n"; err != nil || string(got) != want {
+		t.Errorf("want %q, got %q, %v", want, got, err)
+	}
+}

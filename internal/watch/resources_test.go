@@ -110,8 +110,13 @@ func TestBadResourcesHoldUpNoOther(t *testing.T) {
 	}
 	w.CreateAs("user", local("allowed", "/models/a.gguf", "")+local("outside", "/models-private/a.gguf", "")+
 		local("volume", "/models/a.gguf", "extraVolumes: [{name: v, hostPath: {path: /models/../etc}}]")+spec("InferenceService", "early", "modelRef: late"))
+	// The CRD lets these through, and decoding must refuse them.
+	w.CreateAs("user", local("huge", "/models/a.gguf", `resources: {memory: "1e999999999"}`)+
+		local("long", "/models/a.gguf", "extraArgs: ["+strings.Repeat("x,", 20000)+"]"))
 	w.awaitArgument("allowed", "a.gguf")
-	for name, says := range map[string]string{"outside": "host path", "volume": "host path", "early": `no Model "late"`} {
+	for name, says := range map[string]string{
+		"outside": "host path", "volume": "host path", "early": `no Model "late"`, "huge": "must be a quantity", "long": "more than 10000",
+	} {
 		want(t, name+" says why", strings.Contains(w.awaitPhase("InferenceService", name, "Failed").Conditions[0].Message, says), true)
 		want(t, name+" is served", w.exists(name), false)
 	}
