@@ -20,6 +20,7 @@ const (
 // Checks are the named conditions of one loop.
 type Checks struct {
 	log     *slog.Logger
+	message string
 	mutex   sync.Mutex
 	failing map[string]failure
 }
@@ -31,7 +32,14 @@ type failure struct {
 }
 
 // New returns Checks of which none fails.
-func New(log *slog.Logger) *Checks { return &Checks{log: log, failing: map[string]failure{}} }
+func New(log *slog.Logger) *Checks {
+	return &Checks{log: log, message: "not ready", failing: map[string]failure{}}
+}
+
+// NewDegraded returns Checks for failures that leave a loop ready, since it can still do the rest of its job.
+func NewDegraded(log *slog.Logger) *Checks {
+	return &Checks{log: log, message: "degraded", failing: map[string]failure{}}
+}
 
 // Set records the state of a check. A cause should end in its remedy, and hold no secret; nil clears it.
 func (c *Checks) Set(name string, cause error) {
@@ -48,7 +56,7 @@ func (c *Checks) Set(name string, cause error) {
 	last.cause = cause
 	age := time.Since(last.loggedAt)
 	if age > repeatInterval || age > changeInterval && cause.Error() != last.logged {
-		c.log.Error("not ready", "check", name, "error", cause.Error())
+		c.log.Error(c.message, "check", name, "error", cause.Error())
 		last.logged, last.loggedAt = cause.Error(), time.Now()
 	}
 	c.failing[name] = last
