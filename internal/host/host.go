@@ -8,23 +8,19 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/clusters"
-	"github.com/llmkube/llmkube/internal/pause"
+	"github.com/llmkube/llmkube/internal/health"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/telemetry"
 	"github.com/llmkube/llmkube/internal/weights"
 	"github.com/llmkube/llmkube/reconcile"
@@ -61,12 +57,15 @@ type Options struct {
 // Host is one machine.
 type Host struct {
 	Options
-	direct client.Client
+	direct client.WithWatch
 	// cached is nil until the cluster has first been read.
 	cached  atomic.Pointer[cache.Cache]
 	loop    *reconcile.Loop[types.NamespacedName]
 	weights *weights.Cache
 	memory  *memory
+	// checks decide readiness; degraded holds the troubles of single services.
+	checks, degraded *health.Checks
+	panics           *panics.Reporter
 	// exclusive is locked by this process and by all its servers.
 	exclusive *os.File
 	// connectedSince is when the Lease last began to be renewed without a gap, in Unix nanoseconds, or 0.
@@ -84,17 +83,17 @@ func New(options Options) *Host {
 	if options.Memory == nil {
 		options.Memory, options.Sample = systemMemory, 2*time.Second
 	}
-	h := &Host{Options: options, services: map[types.NamespacedName]*service{}, weights: &weights.Cache{Dir: options.CacheDir, Limit: options.CacheSize}}
-	h.loop = &reconcile.Loop[types.NamespacedName]{Work: h.pass, Workers: 4}
-	return h
-}
-
-// Ready fails while the host is not in touch with its cluster.
-func (h *Host) Ready() error {
-	if h.cached.Load() == nil || h.connectedSince.Load() == 0 {
-		return errors.New("not in touch with the cluster")
+	h := &Host{
+		Options: options, services: map[types.NamespacedName]*service{},
+		weights: &weights.Cache{Dir: options.CacheDir, Limit: options.CacheSize},
+		checks:  health.New(options.Log), degraded: health.NewDegraded(options.Log),
 	}
-	return nil
+	h.panics = &panics.Reporter{Log: h.Log, Count: func() { h.Metrics.Failures.WithLabelValues("", panics.Reason).Inc() }}
+	h.loop = &reconcile.Loop[types.NamespacedName]{
+		Work: h.pass, Workers: 4,
+		OnPanic: func(key types.NamespacedName, err error) { h.panics.Report(key.String(), err) },
+	}
+	return h
 }
 
 // Run serves until the context ends, and then drains and stops its servers.
@@ -108,85 +107,23 @@ func (h *Host) Run(ctx context.Context, config *rest.Config) (err error) {
 	defer h.exclusive.Close()
 	h.Metrics.Count(config, "")
 	brief := rest.CopyConfig(config)
-	brief.Timeout = max(h.LeaseDuration/3, 5*time.Second)
-	access, err := clusters.Connect(brief)
-	if err != nil {
+	brief.Timeout = max(h.interval(), 5*time.Second)
+	if h.direct, err = client.NewWithWatch(brief, client.Options{Scheme: scheme.Scheme}); err != nil {
 		return err
 	}
-	h.direct = access.Client
 	// What ran before starts again without waiting for the cluster.
 	if err := h.restore(ctx); err != nil {
 		return err
 	}
-	h.running.Go(func() { h.heartbeat(ctx) })
-	h.running.Go(func() { h.watchMemory(ctx) })
-	h.loop.Run(ctx, func() { h.running.Go(func() { h.keepWatching(ctx, config) }) })
-	h.leave(context.WithoutCancel(ctx))
+	h.keep(ctx, "the heartbeat", h.heartbeat)
+	h.keep(ctx, "the watchdog", h.watchMemory)
+	h.keep(ctx, "the machine's checks", h.watchMachine)
+	h.loop.Run(ctx, func() {
+		h.keep(ctx, "the informers", func(ctx context.Context) { h.keepWatching(ctx, config) })
+	})
+	h.panics.Run("leaving", func() { h.leave(context.WithoutCancel(ctx)) })
 	h.running.Wait()
 	return nil
-}
-
-func (h *Host) keepWatching(ctx context.Context, config *rest.Config) {
-	for ctx.Err() == nil {
-		if err := h.watch(ctx, config); err != nil && ctx.Err() == nil {
-			h.Log.Error("cannot read the cluster; the servers keep running", "error", err)
-			pause.For(ctx, h.LeaseDuration/3)
-		}
-	}
-}
-
-func (h *Host) watch(ctx context.Context, config *rest.Config) error {
-	ofHosts, _ := labels.Parse(v1alpha1.LabelHost)
-	options := cache.Options{Scheme: h.direct.Scheme(), Mapper: h.direct.RESTMapper(), DefaultNamespaces: map[string]cache.Config{}, ByObject: map[client.Object]cache.ByObject{
-		&corev1.ConfigMap{}:          {Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelMetal: "true"})},
-		&discoveryv1.EndpointSlice{}: {Label: ofHosts},
-	}}
-	for _, namespace := range h.Namespaces {
-		// An informer that is refused would only keep trying, in silence.
-		if err := h.direct.List(ctx, &corev1.ConfigMapList{}, client.InNamespace(namespace), client.Limit(1)); err != nil {
-			return err
-		}
-		options.DefaultNamespaces[namespace] = cache.Config{}
-	}
-	informers, err := cache.New(config, options)
-	if err != nil {
-		return err
-	}
-	changed := func(value any) {
-		if last, missed := value.(toolscache.DeletedFinalStateUnknown); missed {
-			value = last.Obj
-		}
-		object := value.(client.Object)
-		h.loop.Add(types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetLabels()[v1alpha1.LabelService]}, 0)
-	}
-	for _, kind := range []client.Object{&corev1.ConfigMap{}, &discoveryv1.EndpointSlice{}} {
-		informer, err := informers.GetInformer(ctx, kind)
-		if err != nil {
-			return err
-		}
-		if _, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, after any) { changed(after) }}); err != nil {
-			return err
-		}
-	}
-	h.running.Go(func() {
-		if informers.WaitForCacheSync(ctx) {
-			h.cached.Store(&informers)
-			h.passAll(ctx)
-		}
-	})
-	return informers.Start(ctx)
-}
-
-func (h *Host) passAll(ctx context.Context) {
-	for _, s := range h.all() {
-		h.loop.Add(s.key, 0)
-	}
-	var specs corev1.ConfigMapList
-	if cached := h.cached.Load(); cached != nil && (*cached).List(ctx, &specs) == nil {
-		for _, spec := range specs.Items {
-			h.loop.Add(types.NamespacedName{Namespace: spec.Namespace, Name: strings.TrimSuffix(spec.Name, specSuffix)}, 0)
-		}
-	}
 }
 
 func (h *Host) all() (services []*service) {
@@ -201,9 +138,11 @@ func (h *Host) all() (services []*service) {
 func (h *Host) announce(ctx context.Context, about client.Object, eventType, reason, format string, arguments ...any) {
 	message := h.Name + ": " + fmt.Sprintf(format, arguments...)
 	h.Log.Warn(message, "reason", reason)
-	h.running.Go(func() {
-		if err := clusters.Announce(ctx, h.direct, about, eventType, reason, message); err != nil && !errors.Is(err, context.Canceled) {
-			h.Log.Warn("cannot record an Event", "error", err)
+	record := func() {
+		err := clusters.Announce(ctx, h.direct, about, eventType, reason, message)
+		if !errors.Is(err, context.Canceled) {
+			h.degraded.Set("recording Events", withRemedy(err))
 		}
-	})
+	}
+	h.running.Go(func() { h.panics.Run("an Event", record) })
 }

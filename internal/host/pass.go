@@ -14,6 +14,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/reconcile"
 	"github.com/llmkube/llmkube/render"
 )
@@ -27,7 +28,8 @@ func (h *Host) pass(ctx context.Context, key types.NamespacedName) (time.Duratio
 		return 0, nil
 	}
 	began, configMap := time.Now(), &corev1.ConfigMap{}
-	if err := (*cached).Get(ctx, types.NamespacedName{Namespace: key.Namespace, Name: key.Name + specSuffix}, configMap); client.IgnoreNotFound(err) != nil {
+	name := types.NamespacedName{Namespace: key.Namespace, Name: key.Name + specSuffix}
+	if err := (*cached).Get(ctx, name, configMap); client.IgnoreNotFound(err) != nil {
 		return 0, err
 	}
 	text := configMap.Data[v1alpha1.HostSpecKey]
@@ -40,23 +42,39 @@ func (h *Host) pass(ctx context.Context, key types.NamespacedName) (time.Duratio
 		replicas = maxReplicas // An unreadable edit leaves what runs as it is.
 	}
 	s, err := h.claim(ctx, *cached, key, configMap, replicas)
+	var retry error
 	if s != nil && err == nil {
 		if refusal == nil {
-			target := &target{host: h, service: s, spec: spec, text: text}
-			_, refusal = reconcile.Pass(ctx, reconcile.Specs{Input: render.HostInput(key.Namespace, key.Name, spec)}, target, reconcile.Options{Until: reconcile.Apply})
+			refusal = h.accept(ctx, s, spec, text)
 		}
 		s.refuse(spec, refusal)
-		if _, invalid := errors.AsType[v1alpha1.Problems](refusal); refusal != nil && !invalid && spec != nil {
-			err = refusal
+		if _, invalid := errors.AsType[v1alpha1.Problems](refusal); !invalid && spec != nil {
+			retry = refusal
 		}
-		err = errors.Join(err, h.publish(ctx, *cached, s, configMap))
+		err = h.publish(ctx, *cached, s, configMap)
 	}
-	h.Metrics.Pass("", map[bool]string{true: "unchanged", false: "error"}[err == nil], began)
+	h.checkSlot(ctx, key, err)
+	err = errors.Join(err, retry)
+	result := "unchanged"
+	if err != nil {
+		result = "error"
+	}
+	h.Metrics.Pass("", result, began)
 	return 0, err
 }
 
+// accept returns why a spec will not be run. A panic is such a reason, so that it shows in the service's status.
+func (h *Host) accept(ctx context.Context, s *service, spec *v1alpha1.HostSpec, text string) (err error) {
+	defer func() { h.panics.Report(s.key.String(), err) }()
+	defer panics.Recover(&err)
+	source := reconcile.Specs{Input: render.HostInput(s.key.Namespace, s.key.Name, spec)}
+	_, err = reconcile.Pass(ctx, source, &target{host: h, service: s, spec: spec, text: text}, reconcile.Options{Until: reconcile.Apply})
+	return err
+}
+
 func (h *Host) ownLabels() map[string]string {
-	return labels.Merge(labels.Set{corev1.LabelHostname: h.Name, corev1.LabelOSStable: runtime.GOOS, corev1.LabelArchStable: runtime.GOARCH}, h.Labels)
+	builtIn := labels.Set{corev1.LabelHostname: h.Name, corev1.LabelOSStable: runtime.GOOS, corev1.LabelArchStable: runtime.GOARCH}
+	return labels.Merge(builtIn, h.Labels)
 }
 
 func (h *Host) find(key types.NamespacedName) *service {
@@ -74,7 +92,8 @@ type target struct {
 }
 
 func (t *target) Plan(context.Context, diff.Desired) (*diff.Plan, error) {
-	change := diff.Change{Object: v1alpha1.Ref{Kind: "server", Namespace: t.service.key.Namespace, Name: t.service.key.Name}, Action: diff.Update}
+	server := v1alpha1.Ref{Kind: "server", Namespace: t.service.key.Namespace, Name: t.service.key.Name}
+	change := diff.Change{Object: server, Action: diff.Update}
 	if t.service.snapshot().Spec == t.text {
 		change.Action = diff.Unchanged
 	}

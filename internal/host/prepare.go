@@ -20,6 +20,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/architecture"
 	"github.com/llmkube/llmkube/internal/fit"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/serverargs"
 	"github.com/llmkube/llmkube/internal/weights"
 	"github.com/llmkube/llmkube/render"
@@ -45,6 +46,7 @@ func (s *service) prepare(ctx context.Context, spec *v1alpha1.HostSpec) (_ *prep
 			p.release()
 		}
 	}()
+	defer panics.Recover(&err)
 	for _, model := range spec.Models {
 		dir, err := s.stage(ctx, spec, model, p)
 		if err != nil {

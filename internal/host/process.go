@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/render"
 )
@@ -59,6 +60,7 @@ func (s *service) launch(spec *v1alpha1.HostSpec, model *prepared) (_ *process, 
 			h.memory.free(s.key)
 		}
 	}()
+	defer panics.Recover(&err)
 	h.launching.Lock()
 	defer h.launching.Unlock()
 	p := &process{server: spec.Server(), exited: make(chan struct{})}
@@ -70,7 +72,11 @@ func (s *service) launch(spec *v1alpha1.HostSpec, model *prepared) (_ *process, 
 	if err != nil {
 		return nil, err
 	}
-	program, err := exec.LookPath(map[bool]string{true: h.MLXServer, false: h.LlamaServer}[isMLX])
+	program := h.LlamaServer
+	if isMLX {
+		program = h.MLXServer
+	}
+	program, err = exec.LookPath(program)
 	if err != nil {
 		return nil, &refusal{"NoServer", fmt.Sprintf("%v; install it, or name it with --llama-server or --mlx-server", err)}
 	}
@@ -82,7 +88,8 @@ func (s *service) launch(spec *v1alpha1.HostSpec, model *prepared) (_ *process, 
 		return nil, err
 	}
 	defer theirs.Close()
-	p.isMLX, p.command = isMLX, exec.Command("/bin/sh", append([]string{"-c", lifeline, "llmkube-server", program}, arguments...)...)
+	p.isMLX = isMLX
+	p.command = exec.Command("/bin/sh", append([]string{"-c", lifeline, "llmkube-server", program}, arguments...)...)
 	// Not the host's own environment, which may hold its owner's credentials.
 	p.command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "HF_HUB_OFFLINE=1"}
 	for _, variable := range spec.Service.Env {
@@ -93,14 +100,15 @@ func (s *service) launch(spec *v1alpha1.HostSpec, model *prepared) (_ *process, 
 	if err := p.command.Start(); err != nil {
 		return nil, errors.Join(err, ours.Close())
 	}
-	h.running.Go(func() {
+	collect := func() {
+		defer close(p.exited)
 		_ = p.command.Wait() // Its state is read from the command.
 		_ = ours.Close()
 		h.memory.free(s.key)
-		model.release()
 		s.update(func() { p.serving.Store(false) })
-		close(p.exited)
-	})
+		model.release()
+	}
+	h.running.Go(func() { h.panics.Run(s.key.String(), collect) })
 	return p, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/pause"
 	"github.com/llmkube/llmkube/internal/weights"
 	"github.com/llmkube/llmkube/reconcile"
@@ -24,6 +26,8 @@ type service struct {
 	host    *Host
 	key     types.NamespacedName
 	storing sync.Mutex
+	// unsaved is set while the last write of its state has failed.
+	unsaved atomic.Bool
 
 	mutex sync.Mutex
 	state serviceState
@@ -38,14 +42,17 @@ type service struct {
 	refused *v1alpha1.HostStatus
 	retryAt time.Time
 	process *process
+
+	// logged is the last failure in the log. Only supervise uses it.
+	logged v1alpha1.HostStatus
 }
 
 // update changes the service, and has the change published.
 func (s *service) update(change func()) {
+	defer s.host.loop.Add(s.key, 0)
 	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	change()
-	s.mutex.Unlock()
-	s.host.loop.Add(s.key, 0)
 }
 
 func (s *service) snapshot() serviceState {
@@ -153,7 +160,9 @@ func (s *service) supervise(ctx context.Context) {
 		}
 		began := time.Now()
 		err := s.serve(ctx, turn, spec)
-		if failures++; turn.Err() != nil || time.Since(began) > stableAfter {
+		s.host.panics.Report(s.key.String(), err)
+		failures++
+		if turn.Err() != nil || time.Since(began) > stableAfter {
 			failures = 1
 		}
 		if turn.Err() == nil {
@@ -174,14 +183,23 @@ func (r *refusal) Error() string { return r.message }
 // fail reports an error, and returns how long to wait.
 func (s *service) fail(spec *v1alpha1.HostSpec, err error, failures int) time.Duration {
 	wait := reconcile.RetryAfter(err, failures+2)
-	status := v1alpha1.HostStatus{Reason: "Crashed", Message: diff.NewMask(nil)(err.Error()), Failed: failures >= 3 || wait == reconcile.SourceRetry}
+	status := v1alpha1.HostStatus{Reason: "Crashed", Message: diff.NewMask(nil)(err.Error())}
+	status.Failed = failures >= 3 || wait == reconcile.SourceRetry
 	if failure, ok := errors.AsType[*weights.Failure](err); ok {
 		status.Reason, status.Message = failure.Reason, failure.Message
 	} else if refused, ok := errors.AsType[*refusal](err); ok {
 		status.Reason, status.Failed, wait = refused.reason, true, min(reconcile.IncompleteRetry, 2*s.host.LeaseDuration)
 	}
-	s.host.Log.Error("a service is not running", "service", s.key.String(), "reason", status.Reason, "error", status.Message, "retry", wait.Round(time.Second).String())
-	s.host.Metrics.Failures.WithLabelValues("", status.Reason).Inc()
+	if _, panicked := errors.AsType[*panics.Error](err); panicked {
+		status.Reason = panics.Reason // It has been counted.
+	} else {
+		s.host.Metrics.Failures.WithLabelValues("", status.Reason).Inc()
+	}
+	if status.Reason != s.logged.Reason || status.Message != s.logged.Message {
+		s.logged = status
+		s.host.Log.Error("a service is not running", "service", s.key.String(),
+			"reason", status.Reason, "error", status.Message, "retry", wait.Round(time.Second).String())
+	}
 	s.say(spec, status)
 	if status.Failed {
 		s.rest(max(wait, s.host.LeaseDuration))
@@ -191,15 +209,18 @@ func (s *service) fail(spec *v1alpha1.HostSpec, err error, failures int) time.Du
 
 // serve runs a spec until it fails or the turn ends. The server of an earlier spec
 // goes on answering while the weights arrive, and this one when the turn ends.
-func (s *service) serve(life, turn context.Context, spec *v1alpha1.HostSpec) error {
-	if _, running := s.current(); running == nil || running.server != spec.Server() || !running.serving.Load() || s.snapshot().Evicted {
+func (s *service) serve(life, turn context.Context, spec *v1alpha1.HostSpec) (err error) {
+	defer panics.Recover(&err)
+	_, running := s.current()
+	if running == nil || running.server != spec.Server() || !running.serving.Load() || s.snapshot().Evicted {
 		if err := s.start(life, turn, spec); err != nil {
 			return err
 		}
 	}
 	s.say(spec, v1alpha1.HostStatus{})
-	_, running := s.current()
-	err := running.watch(turn)
+	s.logged = v1alpha1.HostStatus{}
+	_, running = s.current()
+	err = running.watch(turn)
 	if turn.Err() == nil {
 		s.stop(life, 0)
 	}
@@ -226,7 +247,8 @@ func (s *service) start(life, turn context.Context, spec *v1alpha1.HostSpec) err
 	if _, old := s.current(); old != nil {
 		s.say(spec, v1alpha1.HostStatus{Reason: "Draining", Message: "waiting for the old server to finish its requests"})
 		if policy := spec.Service.RolloutPolicy; policy != nil && policy.WaitForIdle && !policy.Force {
-			if old.awaitIdle(turn, time.Duration(*cmp.Or(policy.IdleTimeoutSeconds, new(int32(300))))*time.Second); turn.Err() != nil {
+			old.awaitIdle(turn, time.Duration(*cmp.Or(policy.IdleTimeoutSeconds, new(int32(300))))*time.Second)
+			if turn.Err() != nil {
 				return turn.Err()
 			}
 		}
@@ -254,7 +276,8 @@ func (s *service) stop(ctx context.Context, drain time.Duration) {
 		return
 	}
 	var served bool
-	if s.update(func() { served = running.serving.Swap(false) }); served && drain > 0 {
+	s.update(func() { served = running.serving.Swap(false) })
+	if served && drain > 0 {
 		pause.For(ctx, unregisterTime)
 		running.awaitIdle(ctx, drain)
 	}

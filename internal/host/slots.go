@@ -91,8 +91,11 @@ func (h *Host) take(ctx context.Context, key types.NamespacedName, spec *corev1.
 		default:
 			continue
 		}
+		if err == nil {
+			return name, nil
+		}
 		if !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) {
-			return map[bool]string{true: name}[err == nil], err
+			return "", err
 		}
 	}
 	return "", nil
@@ -120,7 +123,10 @@ func (h *Host) slice(key types.NamespacedName, name string, spec *corev1.ConfigM
 			},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: spec.Name, UID: spec.UID}},
 		},
-		AddressType: map[bool]discoveryv1.AddressType{true: discoveryv1.AddressTypeIPv4, false: discoveryv1.AddressTypeIPv6}[h.IP.Is4()],
+		AddressType: discoveryv1.AddressTypeIPv6,
+	}
+	if h.IP.Is4() {
+		slice.AddressType = discoveryv1.AddressTypeIPv4
 	}
 	if port != 0 {
 		slice.Ports = []discoveryv1.EndpointPort{{Name: new("http"), Port: &port, Protocol: new(corev1.ProtocolTCP)}}

@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,12 +40,18 @@ func (h *Host) watchMemory(ctx context.Context) {
 	for cooldown, skipped := 0, false; pause.For(ctx, h.Sample); cooldown-- {
 		_, free, err := h.Memory()
 		if err != nil {
+			h.checks.Set("memory", fmt.Errorf("reading the machine's free memory: %w; restart llmkube if this lasts", err))
 			continue
 		}
+		h.checks.Set("memory", nil)
 		before, now := h.memory.observe(free)
 		if now != before {
-			eventType := map[bool]string{true: corev1.EventTypeNormal, false: corev1.EventTypeWarning}[now == normal]
-			h.announce(ctx, h.lease(), eventType, "MemoryPressureLevelChanged", "memory pressure went from %s to %s, with %d%% free", before, now, free)
+			eventType := corev1.EventTypeWarning
+			if now == normal {
+				eventType = corev1.EventTypeNormal
+			}
+			h.announce(ctx, h.lease(), eventType, "MemoryPressureLevelChanged",
+				"memory pressure went from %s to %s, with %d%% free", before, now, free)
 			skipped = false
 		}
 		if now != critical || cooldown > 0 {
@@ -77,7 +84,7 @@ func (h *Host) victim() (victim *service, why string) {
 		if spec == nil || running == nil || spec.Service.EvictionProtection {
 			continue
 		}
-		if rank := rankOf(spec); rank > lowest || rank == lowest && s.key.String() < victim.key.String() {
+		if rank := rankOf(spec); victim == nil || rank > lowest || rank == lowest && s.key.String() < victim.key.String() {
 			victim, lowest = s, rank
 		}
 	}
