@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -91,12 +90,8 @@ func loadResolvedRouter(file string, options *router.Options) error {
 	if err != nil {
 		return err
 	}
-	if json.Unmarshal(text, &options.Config) != nil || options.Config.Version != v1alpha1.RouterConfigVersion {
-		return fmt.Errorf("%s is not a router's file of version %d; use an image as new as the llmkube that rendered it", file, v1alpha1.RouterConfigVersion)
-	}
-	spec := v1alpha1.ModelRouter{Spec: options.Config.Spec}
-	if spec.Name = "resolved"; spec.Validate().HasErrors() {
-		return spec.Validate()
+	if options.Config, err = router.ParseConfig(text); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
 	}
 	options.Key = func(backend *v1alpha1.RouterBackend) string {
 		return strings.TrimSpace(os.Getenv(v1alpha1.RouterKeyVariable(backend.Name)))
@@ -109,7 +104,10 @@ func loadResolvedRouter(file string, options *router.Options) error {
 		if err == nil {
 			options.Cluster, err = router.Connect(config, namespace)
 		}
-		return err
+		if err != nil {
+			return fmt.Errorf("waking services needs the token of the router's ServiceAccount in its pod: %w", err)
+		}
+		return nil
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"log/slog"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/llmkube/llmkube/internal/health"
 	"github.com/llmkube/llmkube/internal/pause"
 	"github.com/llmkube/llmkube/internal/telemetry"
 )
@@ -85,13 +85,14 @@ func (r *Router) record(q *request, e *entry) {
 
 // auditLog gathers lines for a tenth of a second, which spares a system call for each request.
 type auditLog struct {
-	mutex  sync.Mutex
-	sink   io.Writer
-	buffer *bufio.Writer
+	mutex   sync.Mutex
+	sink    io.Writer
+	buffer  *bufio.Writer
+	written *condition
 }
 
-func newAuditLog(sink io.Writer) *auditLog {
-	return &auditLog{sink: sink, buffer: bufio.NewWriterSize(sink, 256<<10)}
+func newAuditLog(sink io.Writer, written *condition) *auditLog {
+	return &auditLog{sink: sink, buffer: bufio.NewWriterSize(sink, 256<<10), written: written}
 }
 
 func (a *auditLog) write(e *entry) {
@@ -100,31 +101,47 @@ func (a *auditLog) write(e *entry) {
 	_ = json.NewEncoder(a.buffer).Encode(e) // The next flush reports a failure.
 }
 
-func (a *auditLog) run(ctx context.Context, log *slog.Logger) {
+func (a *auditLog) run(ctx context.Context) {
 	for alive := true; alive; {
 		alive = pause.For(ctx, 100*time.Millisecond)
-		a.mutex.Lock()
-		if err := a.buffer.Flush(); err != nil {
-			log.Error("audit lines were lost", "error", err)
-			a.buffer.Reset(a.sink)
-		}
-		a.mutex.Unlock()
+		a.flush()
+	}
+}
+
+func (a *auditLog) flush() {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	pending := a.buffer.Buffered() > 0
+	if err := a.buffer.Flush(); err != nil {
+		a.written.fail(err, "its lines are lost until there is room, or policy.auditLog.filePath is changed")
+		a.buffer.Reset(a.sink)
+	} else if pending {
+		a.written.succeed()
 	}
 }
 
 type metrics struct {
 	registry                              *prometheus.Registry
 	requests, tokens, bytes, wakeFailures *prometheus.CounterVec
+	panics                                prometheus.Counter
 	firstToken, duration                  *prometheus.HistogramVec
 }
 
-func newMetrics() *metrics {
+func newMetrics(degraded *health.Checks) *metrics {
 	registry := telemetry.NewRegistry()
+	gauge := prometheus.GaugeOpts{Name: "llmkube_router_degraded", Help: "1 while a backend, a wake or the audit log is failing."}
+	promauto.With(registry).NewGaugeFunc(gauge, func() float64 {
+		if degraded.Err() != nil {
+			return 1
+		}
+		return 0
+	})
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	histogram := func(name, help string) *prometheus.HistogramVec {
-		return promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.025, 2, 16)}, []string{"backend"})
+		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.025, 2, 16)}
+		return promauto.With(registry).NewHistogramVec(options, []string{"backend"})
 	}
 	return &metrics{
 		registry:     registry,
@@ -132,6 +149,7 @@ func newMetrics() *metrics {
 		tokens:       counter("llmkube_router_tokens_total", "Tokens of prompts and completions.", "backend", "direction"),
 		bytes:        counter("llmkube_router_bytes_total", "Bytes of requests and answers.", "backend", "direction"),
 		wakeFailures: counter("llmkube_router_wake_failures_total", "Failures to claim, scale or start a service.", "service", "step"),
+		panics:       counter("llmkube_router_panics_total", "Panics, each of which ended one piece of work.").WithLabelValues(),
 		firstToken:   histogram("llmkube_router_first_token_seconds", "Time to the first byte of an answer."),
 		duration:     histogram("llmkube_router_duration_seconds", "Time to its last."),
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -28,6 +29,8 @@ type backend struct {
 	// skippedUntil is in Unix nanoseconds, and 0 outside quarantine.
 	skippedUntil atomic.Int64
 	unhealthy    atomic.Bool
+	// answering is about requests, and probed about its health check.
+	answering, probed *condition
 
 	mutex     sync.Mutex
 	latencies [100]latency
@@ -40,7 +43,10 @@ type latency struct {
 }
 
 func (r *Router) newBackend(spec *v1alpha1.RouterBackend, options Options) *backend {
-	b := &backend{RouterBackend: spec, transport: r.transport, quarantine: optional.Duration(r.spec.Proxy.QuarantineDuration, 15*time.Second)}
+	b := &backend{
+		RouterBackend: spec, transport: r.transport, quarantine: optional.Duration(r.spec.Proxy.QuarantineDuration, 15*time.Second),
+		answering: r.newCondition("backend " + spec.Name), probed: r.newCondition("the health check of " + spec.Name),
+	}
 	b.promptUSD, _ = strconv.ParseFloat(spec.CostPerMillionTokens.PromptUSD, 64) // No price is a price of 0.
 	b.completionUSD, _ = strconv.ParseFloat(spec.CostPerMillionTokens.CompletionUSD, 64)
 	if external := spec.External; external != nil {
@@ -53,8 +59,10 @@ func (r *Router) newBackend(spec *v1alpha1.RouterBackend, options Options) *back
 	}
 	name := spec.InferenceServiceRef.Name
 	service := options.Config.Services[name]
-	if b.url, b.healthPath, b.model = service.URL, service.HealthPath, service.Model; service.Sleep != nil && options.Cluster != nil {
-		b.sleeper = newSleeper(r, options.Cluster, name, *service.Sleep, func(ctx context.Context) bool { return b.probe(ctx, b.healthPath, 500*time.Millisecond) })
+	b.url, b.healthPath, b.model = service.URL, service.HealthPath, service.Model
+	if service.Sleep != nil && options.Cluster != nil {
+		answers := func(ctx context.Context) bool { return b.probe(ctx, b.healthPath, 500*time.Millisecond) == nil }
+		b.sleeper = newSleeper(r, options.Cluster, name, *service.Sleep, answers)
 	}
 	return b
 }
@@ -71,10 +79,24 @@ func (b *backend) admits() bool {
 	return !b.unhealthy.Load() && (until == 0 || until < now.UnixNano() && b.skippedUntil.CompareAndSwap(until, now.Add(b.quarantine).UnixNano()))
 }
 
-func (b *backend) failed() { b.skippedUntil.Store(time.Now().Add(b.quarantine).UnixNano()) }
+func (b *backend) skip() { b.skippedUntil.Store(time.Now().Add(b.quarantine).UnixNano()) }
+
+// failed begins a quarantine. The cause is logged, so it must hold nothing of a request or an answer.
+func (b *backend) failed(cause error, remedy string) {
+	b.skip()
+	b.answering.fail(cause, remedy)
+}
+
+func (b *backend) remedy() string {
+	if b.External != nil {
+		return "check the provider, and its external.url"
+	}
+	return "see llmkube status for the service " + b.InferenceServiceRef.Name
+}
 
 func (b *backend) answered(took time.Duration) {
 	b.skippedUntil.Store(0)
+	b.answering.succeed()
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	b.latencies[b.next], b.next = latency{time.Now(), took}, (b.next+1)%len(b.latencies)
@@ -136,15 +158,22 @@ func (s *spentReader) Read(buffer []byte) (int, error) {
 	return count, err
 }
 
-func (b *backend) probe(ctx context.Context, path string, limit time.Duration) bool {
+func (b *backend) probe(ctx context.Context, path string, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	response, err := b.send(ctx, http.MethodGet, path, nil, nil)
 	if err != nil {
-		return false
+		return err
 	}
 	defer response.Body.Close()
-	return response.StatusCode/100 == 2
+	if response.StatusCode/100 != 2 {
+		return statusError(response)
+	}
+	return nil
+}
+
+func statusError(response *http.Response) error {
+	return fmt.Errorf("it answered with %d", response.StatusCode)
 }
 
 func (b *backend) watchHealth(ctx context.Context) {
@@ -152,6 +181,12 @@ func (b *backend) watchHealth(ctx context.Context) {
 		return time.Duration(*cmp.Or(stated, &otherwise)) * time.Second
 	}
 	for check, alive := b.HealthCheck, true; alive; alive = pause.For(ctx, seconds(check.IntervalSeconds, 10)) {
-		b.unhealthy.Store(!b.probe(ctx, cmp.Or(check.Path, b.healthPath), seconds(check.TimeoutSeconds, 2)))
+		err := b.probe(ctx, cmp.Or(check.Path, b.healthPath), seconds(check.TimeoutSeconds, 2))
+		b.unhealthy.Store(err != nil)
+		if err == nil {
+			b.probed.succeed()
+		} else if ctx.Err() == nil {
+			b.probed.fail(err, b.remedy())
+		}
 	}
 }

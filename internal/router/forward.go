@@ -22,14 +22,20 @@ func (r *Router) handle(w http.ResponseWriter, incoming *http.Request) {
 	q, entry := &request{path: incoming.URL.Path, header: incoming.Header}, &entry{Time: time.Now()}
 	defer r.record(q, entry)
 	defer r.release(q)
-	failure := r.read(ctx, w, incoming, q)
-	if failure == nil {
-		failure = r.dispatch(ctx, w, q, entry)
-	}
+	// Only a panic leaves this in place.
+	failure := errInternal
+	r.panics.Run("a request", func() {
+		refused := r.read(ctx, w, incoming, q)
+		if refused == nil {
+			refused = r.dispatch(ctx, w, q, entry)
+		}
+		failure = refused
+	})
 	if failure == nil {
 		return
 	}
-	switch entry.Error = failure.code; {
+	entry.Error = failure.code
+	switch {
 	case entry.Status == 0:
 		entry.Status = failure.status
 		failure.write(w)
@@ -42,7 +48,8 @@ func (r *Router) handle(w http.ResponseWriter, incoming *http.Request) {
 
 func (r *Router) dispatch(ctx context.Context, w http.ResponseWriter, q *request, entry *entry) *apiError {
 	route := r.route(q)
-	if entry.Rule = route.rule; r.spec.Policy.AuditLog.IncludeRequestBody {
+	entry.Rule = route.rule
+	if r.spec.Policy.AuditLog.IncludeRequestBody {
 		entry.Body = string(q.body[:min(len(q.body), 64<<10)])
 	}
 	if len(route.tries) == 0 {
@@ -83,17 +90,17 @@ func (r *Router) shadow(ctx context.Context, b *backend, q request, route route)
 		return
 	}
 	q.header = q.header.Clone()
-	go func() {
+	go r.panics.Run("a shadow copy", func() {
+		defer func() { <-r.shadows }()
 		ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), r.spec.Proxy.Timeout(), errTimeout)
 		defer cancel()
 		entry := &entry{Time: time.Now(), Rule: route.rule, Shadow: true}
+		defer r.record(&q, entry)
+		defer r.release(&q)
 		if failure := r.try(ctx, discard{}, b, &q, route, entry); failure != nil {
 			entry.Status, entry.Error = cmp.Or(entry.Status, failure.status), failure.code
 		}
-		r.release(&q)
-		r.record(&q, entry)
-		<-r.shadows
-	}()
+	})
 }
 
 type discard struct{}
@@ -113,7 +120,7 @@ func (r *Router) try(ctx context.Context, w http.ResponseWriter, b *backend, q *
 	for again := true; ; again = false {
 		if failure := b.sleeper.wake(ctx); failure != nil {
 			if ctx.Err() == nil {
-				b.failed()
+				b.skip()
 			}
 			return failure
 		}
@@ -131,16 +138,16 @@ func (r *Router) exchange(outer context.Context, w http.ResponseWriter, b *backe
 	defer cancel(nil)
 	silence := time.AfterFunc(min(route.firstByte, optional.Duration(b.Timeout, route.firstByte)), func() { cancel(errTimeout) })
 	defer silence.Stop()
-	broken := func() *apiError {
+	broken := func(err error) *apiError {
 		if outer.Err() == nil {
-			b.failed()
+			b.failed(cmp.Or(context.Cause(ctx), err), b.remedy())
 		}
 		return causeOf(ctx)
 	}
 	began := time.Now()
 	response, err := b.send(ctx, http.MethodPost, q.path, q.header, q.bodyFor(b))
 	if err != nil {
-		return broken()
+		return broken(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
@@ -151,7 +158,7 @@ func (r *Router) exchange(outer context.Context, w http.ResponseWriter, b *backe
 	defer answer.Reset(nil)
 	answer.Reset(response.Body)
 	if _, err := answer.Peek(1); err != nil {
-		return broken()
+		return broken(err)
 	}
 	b.answered(time.Since(began))
 	r.release(q)
@@ -172,7 +179,7 @@ func (r *Router) exchange(outer context.Context, w http.ResponseWriter, b *backe
 	if clientGone, err := relay.copy(answer); clientGone {
 		return errGone
 	} else if err != nil {
-		return broken()
+		return broken(err)
 	}
 	return nil
 }
@@ -182,10 +189,10 @@ func (b *backend) refusal(response *http.Response) *apiError {
 	status := response.StatusCode
 	switch {
 	case status < http.StatusBadRequest, status == http.StatusUnauthorized, status == http.StatusForbidden:
-		b.failed()
+		b.failed(statusError(response), "check its address and its key")
 		return &apiError{http.StatusBadGateway, "backend_refused", "the backend " + b.Name + " answered the router with " + strconv.Itoa(status)}
 	case status >= http.StatusInternalServerError:
-		b.failed()
+		b.failed(statusError(response), b.remedy())
 	default:
 		b.skippedUntil.Store(0)
 	}

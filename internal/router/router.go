@@ -17,6 +17,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/health"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/telemetry"
 )
 
@@ -41,6 +43,8 @@ type Router struct {
 	audit    *auditLog
 	metrics  *metrics
 	log      *slog.Logger
+	degraded *health.Checks
+	panics   *panics.Reporter
 
 	transport *http.Transport
 	maxBody   int64
@@ -55,14 +59,18 @@ type Router struct {
 func New(options Options) *Router {
 	spec := &options.Config.Spec
 	r := &Router{
-		spec: spec, byName: map[string]*backend{}, audit: newAuditLog(options.Audit), metrics: newMetrics(), log: options.Log,
+		spec: spec, byName: map[string]*backend{}, log: options.Log, degraded: health.NewDegraded(options.Log),
 		maxBody: 16 << 20, shadows: make(chan struct{}, 64),
 		transport: &http.Transport{
-			DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext, TLSHandshakeTimeout: 10 * time.Second, ForceAttemptHTTP2: true,
+			DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+			TLSHandshakeTimeout: 10 * time.Second, ForceAttemptHTTP2: true,
 			// llama-server closes idle connections after 5 s.
 			MaxIdleConnsPerHost: 256, IdleConnTimeout: 4 * time.Second, DisableCompression: true,
 		},
 	}
+	r.metrics = newMetrics(r.degraded)
+	r.panics = &panics.Reporter{Log: r.log, Count: r.metrics.panics.Inc}
+	r.audit = newAuditLog(options.Audit, r.newCondition("the audit log"))
 	if size := spec.Proxy.MaxRequestSize; size != nil {
 		r.maxBody = size.Value()
 	}
@@ -84,12 +92,7 @@ func New(options Options) *Router {
 // a Service lags behind its pods, and returns when the last answer is complete.
 func (r *Router) Serve(ctx context.Context, listener net.Listener, linger time.Duration) error {
 	mux := http.NewServeMux()
-	telemetry.Handle(mux, r.metrics.registry, func() error {
-		if r.draining.Load() {
-			return errors.New("stopping")
-		}
-		return nil
-	})
+	telemetry.Handle(mux, r.metrics.registry, r.ready)
 	for _, path := range []string{chatPath, "/v1/completions", "/v1/embeddings", "/v1/rerank"} {
 		mux.HandleFunc("POST "+path, r.handle)
 	}
@@ -101,15 +104,22 @@ func (r *Router) Serve(ctx context.Context, listener net.Listener, linger time.D
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	running.Go(func() { r.audit.run(life, r.log) })
+	keep := func(piece string, loop func(context.Context)) {
+		running.Go(func() { r.panics.Keep(life, piece, loop) })
+	}
+	keep("the audit log", r.audit.run)
 	for _, b := range r.backends {
 		if b.sleeper != nil {
-			running.Go(func() { b.sleeper.run(life) })
+			keep("waking "+b.Name, b.sleeper.run)
+			keep("the access to "+b.Name, b.sleeper.watchAccess)
 		} else if b.HealthCheck != nil {
-			running.Go(func() { b.watchHealth(life) })
+			keep("the health check of "+b.Name, b.watchHealth)
 		}
 	}
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
+	server := &http.Server{
+		Handler: r.guard(mux), ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -177,6 +187,7 @@ func (e *apiError) write(w http.ResponseWriter) {
 var (
 	errTimeout     = &apiError{http.StatusGatewayTimeout, "timeout", "the backend did not answer in time"}
 	errUnreachable = &apiError{http.StatusServiceUnavailable, "backend_unavailable", "no backend for this request is available"}
+	errInternal    = &apiError{http.StatusInternalServerError, "internal_error", "the router failed; its log has the cause"}
 	// errGone has nginx's status for a client that hung up. It appears only in the audit log and in metrics.
 	errGone = &apiError{499, "client_closed", "the client hung up"}
 )

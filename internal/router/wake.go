@@ -2,10 +2,12 @@ package router
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coordinationapply "k8s.io/client-go/applyconfigurations/coordination/v1"
@@ -16,6 +18,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/pause"
 )
 
 const (
@@ -51,6 +54,8 @@ type sleeper struct {
 	cluster *Cluster
 	service string
 	answers func(context.Context) bool
+	// Each step of a wake can fail by itself.
+	scaling, claiming, starting *condition
 
 	users, waiters atomic.Int32
 	// seenAwake is in Unix nanoseconds.
@@ -61,7 +66,12 @@ type sleeper struct {
 }
 
 func newSleeper(r *Router, cluster *Cluster, service string, sleep v1alpha1.Sleep, answers func(context.Context) bool) *sleeper {
-	return &sleeper{Sleep: sleep, router: r, cluster: cluster, service: service, answers: answers, nudge: make(chan struct{}, 1), outcome: make(chan *apiError)}
+	return &sleeper{
+		Sleep: sleep, router: r, cluster: cluster, service: service, answers: answers,
+		nudge: make(chan struct{}, 1), outcome: make(chan *apiError),
+		scaling: r.newCondition("scaling " + service), claiming: r.newCondition("claiming " + service),
+		starting: r.newCondition("starting " + service),
+	}
 }
 
 func (s *sleeper) renewal() time.Duration { return min(s.TTL.Duration/3, 10*time.Second) }
@@ -101,7 +111,8 @@ func (s *sleeper) run(ctx context.Context) {
 	// starting is set from when the service had its replicas until it answers or nobody waits.
 	for starting := false; ctx.Err() == nil; {
 		var again <-chan time.Time
-		if starting = starting && s.waiters.Load() > 0; s.waiters.Load() > 0 {
+		starting = starting && s.waiters.Load() > 0
+		if s.waiters.Load() > 0 {
 			again = time.After(wakePoll)
 		} else if s.users.Load() > 0 {
 			again = time.After(s.renewal())
@@ -123,6 +134,7 @@ func (s *sleeper) run(ctx context.Context) {
 		// Whatever the API server said, a service that answers is usable.
 		if s.answers(ctx) {
 			s.seenAwake.Store(time.Now().UnixNano())
+			s.starting.succeed()
 			failure = nil
 		} else if failure == nil {
 			continue
@@ -144,9 +156,11 @@ func (s *sleeper) tell(outcome *apiError) {
 // claim gives the service its replicas and renews the claim. If a service that was
 // starting has lost them, a watch has found the wake stuck.
 func (s *sleeper) claim(ctx context.Context, starting bool) (failure *apiError) {
-	fail := func(step string, err error) *apiError {
+	fail := func(step string, failing *condition, err error) *apiError {
 		s.router.metrics.wakeFailures.WithLabelValues(s.service, step).Inc()
-		s.router.log.Error("waking a service", "service", s.service, "step", step, "error", err)
+		if ctx.Err() == nil {
+			failing.fail(err, s.remedyFor(err))
+		}
 		return &apiError{http.StatusServiceUnavailable, "wake_failed", "the model could not be started"}
 	}
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -155,11 +169,13 @@ func (s *sleeper) claim(ctx context.Context, starting bool) (failure *apiError) 
 			return err
 		}
 		if starting && scale.Spec.Replicas == 0 {
-			failure = fail("start", nil)
+			failure = fail("start", s.starting, errScaledDown)
 			return nil
 		}
 		if err := s.renew(ctx, scale.UID); err != nil {
-			_ = fail("claim", err) // The server's own counters still keep it awake.
+			_ = fail("claim", s.claiming, err) // The server's own counters still keep it awake.
+		} else {
+			s.claiming.succeed()
 		}
 		if scale.Spec.Replicas < s.Awake {
 			scale.Spec.Replicas = s.Awake
@@ -167,12 +183,50 @@ func (s *sleeper) claim(ctx context.Context, starting bool) (failure *apiError) 
 		}
 		return err
 	})
-	if err != nil {
-		if failed := fail("scale", err); !starting {
-			return failed
-		}
+	if err == nil {
+		s.scaling.succeed()
+	} else if failed := fail("scale", s.scaling, err); !starting {
+		return failed
 	}
 	return failure
+}
+
+var errScaledDown = errors.New("it was scaled down again before it answered")
+
+func (s *sleeper) remedyFor(err error) string {
+	switch {
+	case errors.Is(err, errScaledDown):
+		return "see llmkube status for the service " + s.service
+	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
+		return "apply the ModelRouter again, which grants its account the right"
+	case apierrors.IsNotFound(err):
+		return "apply the InferenceService " + s.service
+	}
+	return "check that the router's pods can reach the API server"
+}
+
+// watchAccess tries the right to scale at the start, so that no client is the first to find
+// it missing, and again while scaling fails. At rest it makes no request.
+func (s *sleeper) watchAccess(ctx context.Context) {
+	for due := true; ctx.Err() == nil; due = s.scaling.failing() {
+		if due {
+			s.tryScaling(ctx)
+		}
+		pause.For(ctx, settleTime)
+	}
+}
+
+func (s *sleeper) tryScaling(ctx context.Context) {
+	scale, err := s.cluster.deployments.GetScale(ctx, s.service, metav1.GetOptions{})
+	if err == nil {
+		dryRun := metav1.UpdateOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}}
+		_, err = s.cluster.deployments.UpdateScale(ctx, s.service, scale, dryRun)
+	}
+	if err == nil || apierrors.IsConflict(err) {
+		s.scaling.succeed()
+	} else if ctx.Err() == nil {
+		s.scaling.fail(err, s.remedyFor(err))
+	}
 }
 
 func (s *sleeper) renew(ctx context.Context, deployment types.UID) error {
