@@ -77,7 +77,8 @@ func (s *server) checkHardwareFields() {
 	idle(s.report, s.spec.EvictionProtection, "spec.evictionProtection", notMetal)
 
 	sharing := orZero(s.resources.GPUSharing)
-	idle(s.report, sharing.Profile != "" && sharing.Mode != "partitioned", "spec.resources.gpuSharing.profile", "outside mode partitioned")
+	idle(s.report, sharing.Profile != "" && sharing.Mode != "partitioned", "spec.resources.gpuSharing.profile",
+		"outside mode partitioned")
 	if sharing.MemoryLimitGiB != nil {
 		s.report.Note("spec.resources.gpuSharing.memoryLimitGiB", "has no effect: Kubernetes cannot limit a pod's GPU memory")
 	}
@@ -85,9 +86,11 @@ func (s *server) checkHardwareFields() {
 		s.report.Note("spec.resources.gpuMemory", "has no effect")
 	}
 	if s.gpu.present() {
-		idle(s.modelReport, gpu.Enabled != nil && !*gpu.Enabled, field+"gpu.enabled", "while a count, claim or accelerator asks for a GPU")
+		idle(s.modelReport, gpu.Enabled != nil && !*gpu.Enabled, field+"gpu.enabled",
+			"while a count, claim or accelerator asks for a GPU")
 		if hardware.Accelerator == "cuda" && s.gpu.backend != backendCUDA {
-			s.modelReport.Warn(field+"accelerator", "has no effect, as gpu.vendor and gpu.runtime choose "+string(s.gpu.backend), "make them agree")
+			s.modelReport.Warn(field+"accelerator", "has no effect, as gpu.vendor and gpu.runtime choose "+string(s.gpu.backend),
+				"make them agree")
 		}
 		return
 	}
@@ -109,16 +112,20 @@ func (s *server) checkSourceFields() {
 		}
 		idle(report, spec.RefreshPolicy == "OnChange" && w.delivery != downloaded, "spec.refreshPolicy", why)
 		idle(report, spec.RefreshPolicy == "OnChange" && spec.SHA256 != "", "spec.refreshPolicy", "while sha256 pins the content")
-		idle(report, spec.SourceSecretRef != nil && !w.Source.Remote(), "spec.sourceSecretRef", "with a source that is not downloaded")
+		idle(report, spec.SourceSecretRef != nil && !w.Source.Remote(), "spec.sourceSecretRef",
+			"with a source that is not downloaded")
 		idle(report, len(spec.Files) > 0 && w.delivery == selfFetched && !s.runtime.reads("mmproj"), "spec.files", why)
 		idle(report, spec.MMProj != "" && w.delivery == selfFetched, "spec.mmproj", why)
-		if spec.Prefetch && w.Source.Remote() && (w.delivery != downloaded || s.cache.claim != cmp.Or(s.fleet.config.Cache.ClaimName, prefetchName(w.model))) {
-			report.Warn("spec.prefetch", "does not help "+s.service.Name+", which keeps its weights elsewhere", "remove it, or the service's modelCache and skipModelInit")
+		if spec.Prefetch && w.Source.Remote() &&
+			(w.delivery != downloaded || s.cache.claim != cmp.Or(s.fleet.config.Cache.ClaimName, prefetchName(w.model))) {
+			report.Warn("spec.prefetch", "does not help "+s.service.Name+", which keeps its weights elsewhere",
+				"remove it, or the service's modelCache and skipModelInit")
 		}
 	}
 	choice := orZero(s.spec.ModelCache)
 	idle(s.report, s.spec.ModelCache != nil && !s.cache.used, "spec.modelCache", "as nothing is downloaded")
-	idle(s.report, choice.Size != nil && s.cache.used && !s.cache.own, "spec.modelCache.size", "as the service has no claim of its own")
+	idle(s.report, choice.Size != nil && s.cache.used && !s.cache.own, "spec.modelCache.size",
+		"as the service has no claim of its own")
 }
 
 // checkOverriddenFields notes values that lose against another field.
@@ -130,10 +137,12 @@ func (s *server) checkOverriddenFields() {
 	}
 	defaults, own := orZero(s.model.Spec.Resources), s.resources
 	loses(s.modelReport, "spec.resources.cpu", defaults.CPU, own.CPU, "the request of "+s.service.Name)
-	loses(s.modelReport, "spec.resources.memory", defaults.Memory, cmp.Or(own.HostMemory, own.Memory), "the request of "+s.service.Name)
+	loses(s.modelReport, "spec.resources.memory", defaults.Memory, cmp.Or(own.HostMemory, own.Memory),
+		"the request of "+s.service.Name)
 	loses(s.report, "spec.resources.memory", own.Memory, own.HostMemory, "hostMemory")
 	if own.GPU > 0 && own.GPU != s.gpu.count {
-		s.report.Warn("spec.resources.gpu", fmt.Sprintf("has no effect: the Model's hardware.gpu.count of %d wins", s.gpu.count), "make them agree")
+		s.report.Warn("spec.resources.gpu", fmt.Sprintf("has no effect: the Model's hardware.gpu.count of %d wins", s.gpu.count),
+			"make them agree")
 	}
 	if cmp.Or(s.spec.Priority, "normal") != "normal" && s.spec.PriorityClassName != "" {
 		s.report.Note("spec.priority", "has no effect: priorityClassName wins")
@@ -182,7 +191,8 @@ func (s *server) checkClearCredentials() {
 		for _, argument := range arguments {
 			written, _, _ := strings.Cut(argument.Item, "=")
 			if credential.IsName(written) && isClear(argument.Value()) {
-				s.report.Warn(fmt.Sprintf("%s[%d]", field, argument.Index), message, "put it into a variable from a Secret, and pass $(NAME)")
+				s.report.Warn(fmt.Sprintf("%s[%d]", field, argument.Index), message,
+					"put it into a variable from a Secret, and pass $(NAME)")
 			}
 		}
 	}

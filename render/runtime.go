@@ -71,8 +71,8 @@ func (s *server) image() string {
 			"set the Model's hardware.accelerator, or name a CPU image")
 		return s.fleet.defaultImage(image)
 	}
-	s.report.Error("spec.image", fmt.Sprintf("is required: runtime %s has no default image for %s", s.runtime.name, s.gpu.backend),
-		"set it")
+	message := fmt.Sprintf("is required: runtime %s has no default image for %s", s.runtime.name, s.gpu.backend)
+	s.report.Error("spec.image", message, "set it")
 	return ""
 }
 
@@ -115,7 +115,8 @@ func (s *server) checkTransformersWeights(ggufNeeds string) {
 		s.report.Error("spec.runtime", s.runtime.name+" cannot load the GGUF of Model "+s.model.Name,
 			"use runtime llamacpp, or safetensors weights")
 	case w.GGUF && s.spec.Image == "":
-		s.report.Error("spec.runtime", "the default image of "+s.runtime.name+" is not set up to load the GGUF of Model "+s.model.Name,
+		s.report.Error("spec.runtime",
+			"the default image of "+s.runtime.name+" is not set up to load the GGUF of Model "+s.model.Name,
 			"use runtime llamacpp, or name an image with "+ggufNeeds)
 	case s.model.Spec.Format == "mlx":
 		s.modelReport.Error("spec.format", s.runtime.name+" cannot load MLX weights", "use safetensors weights")

@@ -57,7 +57,8 @@ func (s *server) llamaModelFlags(f *flags) {
 			f.add("--mmproj", w.pathOf(mmproj))
 		}
 	case !s.spec.SkipModelInit || w.delivery != selfFetched:
-		s.modelReport.Error("spec.source", "names a repository or folder, but llama.cpp loads a file", "list the GGUF file in spec.files")
+		s.modelReport.Error("spec.source", "names a repository or folder, but llama.cpp loads a file",
+			"list the GGUF file in spec.files")
 	case w.Source.Kind == v1alpha1.SourceHTTP && w.Single:
 		f.add("--model-url", s.model.Spec.Source)
 	case w.Source.Kind == v1alpha1.SourceHub && cmp.Or(w.Source.Revision, "main") == "main":
@@ -153,7 +154,8 @@ func (s *server) tensorSplit(ranges []string) string {
 		return strings.Join(slices.Repeat([]string{"1"}, int(s.gpu.count)), ",")
 	}
 	if s.gpu.count > 0 && len(ranges) != int(s.gpu.count) {
-		s.modelReport.Error(field, fmt.Sprintf("has %d ranges for %d GPUs", len(ranges), s.gpu.count), "give one range for each GPU")
+		s.modelReport.Error(field, fmt.Sprintf("has %d ranges for %d GPUs", len(ranges), s.gpu.count),
+			"give one range for each GPU")
 	}
 	shares := make([]string, len(ranges))
 	next := 0
@@ -177,7 +179,8 @@ func (s *server) llamaDraftFlags(f *flags) {
 	if decoding == nil {
 		return
 	}
-	kind := cmp.Or(map[string]string{"mtp": "draft-mtp", "draft": "draft-simple", "disabled": "none"}[decoding.Type], decoding.Type)
+	renamed := map[string]string{"mtp": "draft-mtp", "draft": "draft-simple", "disabled": "none"}
+	kind := cmp.Or(renamed[decoding.Type], decoding.Type)
 	if kind == "none" {
 		s.report.Note(field, "has no effect while its type is "+decoding.Type)
 		return

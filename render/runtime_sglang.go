@@ -56,7 +56,8 @@ func (s *server) sglangFlags(f *flags) {
 	if dtype := cmp.Or(config.KVCacheCustomDtype, config.KVCacheDtype); dtype != "auto" {
 		f.text("--kv-cache-dtype", dtype)
 	}
-	f.text("--attention-backend", cmp.Or(map[string]string{"flash_attn": "fa3"}[config.AttentionBackend], config.AttentionBackend))
+	f.text("--attention-backend",
+		cmp.Or(map[string]string{"flash_attn": "fa3"}[config.AttentionBackend], config.AttentionBackend))
 	f.on("--disable-radix-cache", config.EnablePrefixCaching != nil && !*config.EnablePrefixCaching)
 	f.text("--tool-call-parser", cmp.Or(map[string]string{"qwen3": "qwen"}[config.ToolCallParser], config.ToolCallParser))
 	f.text("--reasoning-parser", config.ReasoningParser)

@@ -44,7 +44,8 @@ func (s *server) vllmFlags(f *flags) {
 		f.add("--served-model-name", name, s.weights.location())
 	}
 	copies := s.effectiveInt("--pipeline-parallel-size", 1) * s.effectiveInt("--data-parallel-size", 1)
-	f.int("--tensor-parallel-size", s.parallelism(field+".tensorParallelSize", "--tensor-parallel-size", config.TensorParallelSize, copies))
+	f.int("--tensor-parallel-size",
+		s.parallelism(field+".tensorParallelSize", "--tensor-parallel-size", config.TensorParallelSize, copies))
 	f.int("--max-model-len", config.MaxModelLen)
 	f.int("--max-num-seqs", s.spec.ParallelSlots)
 	f.text("--quantization", cmp.Or(map[string]string{"nvfp4": "modelopt_fp4"}[config.Quantization], config.Quantization))

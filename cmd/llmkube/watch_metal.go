@@ -28,7 +28,8 @@ type metalFlags struct {
 }
 
 func newMetalFlags() *metalFlags {
-	m := &metalFlags{set: pflag.NewFlagSet("metal", pflag.ContinueOnError), cacheSize: resource.QuantityValue{Quantity: resource.MustParse("200Gi")}}
+	m := &metalFlags{set: pflag.NewFlagSet("metal", pflag.ContinueOnError)}
+	m.cacheSize.Quantity = resource.MustParse("200Gi")
 	m.set.StringVar(&m.ip, "host-ip", "", "Metal: address at which the cluster reaches this machine")
 	m.set.StringVar(&m.Name, "host-name", "", "Metal: name of this machine among the hosts (default: its host name)")
 	m.set.StringToStringVar(&m.Labels, "host-label", nil, "Metal: labels for nodeSelector, as KEY=VALUE")
@@ -53,17 +54,21 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
 func (m *metalFlags) complete(namespaces string) (err error) {
 	if m.IP, err = netip.ParseAddr(m.ip); err != nil || !m.IP.IsGlobalUnicast() {
-		return errors.New("--metal needs --host-ip, an address of this machine that pods can reach; Kubernetes refuses loopback and link-local ones")
+		return errors.New("--metal needs --host-ip, an address of this machine that pods can reach; " +
+			"Kubernetes refuses loopback and link-local ones")
 	}
-	if m.Namespaces = strings.FieldsFunc(namespaces, func(r rune) bool { return r == ',' }); len(m.Namespaces) == 0 {
+	m.Namespaces = strings.FieldsFunc(namespaces, func(r rune) bool { return r == ',' })
+	if len(m.Namespaces) == 0 {
 		return errors.New("--metal needs -n with the namespaces to serve, separated by commas")
 	}
 	machine, _ := os.Hostname()
 	machine, _, _ = strings.Cut(strings.ToLower(machine), ".")
-	if m.Name = cmp.Or(m.Name, strings.Trim(notInName.ReplaceAllString(machine, "-"), "-")); len(validation.IsDNS1123Label(m.Name)) > 0 {
+	m.Name = cmp.Or(m.Name, strings.Trim(notInName.ReplaceAllString(machine, "-"), "-"))
+	if len(validation.IsDNS1123Label(m.Name)) > 0 {
 		return fmt.Errorf("%q cannot name a host; give --host-name in lower-case letters, digits and dashes", m.Name)
 	}
-	if m.CacheSize, m.Budget = m.cacheSize.Value(), m.budget.Value(); m.CacheSize < 0 || m.Budget < 0 {
+	m.CacheSize, m.Budget = m.cacheSize.Value(), m.budget.Value()
+	if m.CacheSize < 0 || m.Budget < 0 {
 		return errors.New("--cache-size and --memory-budget cannot be negative")
 	}
 	if m.CacheDir == "" {

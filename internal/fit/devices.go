@@ -28,7 +28,8 @@ func Device(name string) (Capacity, error) {
 	if amount, err := resource.ParseQuantity(name); err == nil && amount.CmpInt64(1<<20) >= 0 {
 		return Capacity{amount.Value(), "--device"}, nil
 	}
-	return Capacity{}, fmt.Errorf("unknown device %q; give an amount such as 24Gi, or one of %s", name, strings.Join(slices.Sorted(maps.Keys(deviceMiB)), ", "))
+	return Capacity{}, fmt.Errorf("unknown device %q; give an amount such as 24Gi, or one of %s",
+		name, strings.Join(slices.Sorted(maps.Keys(deviceMiB)), ", "))
 }
 
 // OnNodes returns the capacity of the largest node that a service selects. A GPU's memory
@@ -38,7 +39,8 @@ func OnNodes(w render.Workload, nodes []corev1.Node) (largest Capacity) {
 		bytes := node.Status.Allocatable.Memory().Value()
 		if w.GPUs > 0 {
 			mebibytes, _ := strconv.ParseInt(node.Labels["nvidia.com/gpu.memory"], 10, 32)
-			if bytes = mebibytes << 20; node.Status.Allocatable.Name("nvidia.com/gpu", resource.DecimalSI).Value() < int64(w.GPUs) {
+			bytes = mebibytes << 20
+			if node.Status.Allocatable.Name("nvidia.com/gpu", resource.DecimalSI).Value() < int64(w.GPUs) {
 				continue
 			}
 		}

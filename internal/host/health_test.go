@@ -49,7 +49,8 @@ type machine struct {
 func newMachine(t *testing.T) *machine {
 	m := &machine{Space: server.Space(t), log: &testcluster.Log{}}
 	m.options = host.Options{
-		Name: "studio", IP: netip.MustParseAddr("127.0.0.1"), Namespaces: []string{m.Name}, LlamaServer: "false", MLXServer: "false",
+		Name: "studio", IP: netip.MustParseAddr("127.0.0.1"), Namespaces: []string{m.Name},
+		LlamaServer: "false", MLXServer: "false",
 		ModelRoots: []string{t.TempDir()}, CacheDir: t.TempDir(), CacheSize: 1 << 30, LeaseDuration: 2 * time.Second,
 		Log: slog.New(m.log), Metrics: telemetry.NewMetrics(), Sample: 50 * time.Millisecond,
 		Memory: func() (int64, int, error) { return 1 << 40, 50, nil },
@@ -135,7 +136,8 @@ func (m *machine) grant(lacking string) {
 			}
 		}
 	}
-	m.ApplyAs("test", `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: host}, rules: [`+strings.Join(rules, ",")+`]}
+	m.ApplyAs("test", `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: host},
+  rules: [`+strings.Join(rules, ",")+`]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: host},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: host}, subjects: [{kind: User, name: host}]}`)
@@ -201,7 +203,8 @@ func TestNoFailureIsSilent(t *testing.T) {
 		m.awaitReady()
 	})
 	try("the address is another's", func(m *machine) {
-		m.options.IP = netip.MustParseAddr("203.0.113.9") // It is only bound, never dialled.
+		// No service selects this name, so the address is never dialled.
+		m.options.Name, m.options.IP = "unselected", netip.MustParseAddr("203.0.113.9")
 		m.run(m.Config)
 		m.wantUnready("address", "--host-ip")
 	})
@@ -209,7 +212,8 @@ func TestNoFailureIsSilent(t *testing.T) {
 
 func (m *machine) countsPanics() bool {
 	recorder := httptest.NewRecorder()
-	promhttp.HandlerFor(m.options.Metrics.Registry, promhttp.HandlerOpts{}).ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/", nil))
+	metrics := promhttp.HandlerFor(m.options.Metrics.Registry, promhttp.HandlerOpts{})
+	metrics.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/", nil))
 	return strings.Contains(recorder.Body.String(), `llmkube_failures_total{cluster="",reason="Panic"}`)
 }
 
@@ -272,16 +276,18 @@ func TestNothingStoredPanics(t *testing.T) {
 			must(t, os.WriteFile(fmt.Sprintf("%s/state/%s_%s.json", m.options.CacheDir, m.Name, name), []byte(text), 0o600))
 		}
 		if i%3 == 1 {
-			status := testjson.Damage(random, `{"version": 1, "server": "x", "failed": true, "reason": "r", "bytes": 1, "total": 2}`)
-			must(t, m.Create(t.Context(), &discoveryv1.EndpointSlice{AddressType: discoveryv1.AddressTypeIPv4, ObjectMeta: metav1.ObjectMeta{
+			status := testjson.Damage(random, `{"version": 1, "server": "x", "failed": true, "reason": "r", "bytes": 1}`)
+			meta := metav1.ObjectMeta{
 				Namespace: m.Name, Name: name + "-metal-0", Annotations: map[string]string{v1alpha1.AnnotationHostStatus: status},
 				Labels: map[string]string{v1alpha1.LabelService: name, v1alpha1.LabelHost: []string{"studio", "other"}[i%2]},
-			}}))
+			}
+			must(t, m.Create(t.Context(), &discoveryv1.EndpointSlice{AddressType: discoveryv1.AddressTypeIPv4, ObjectMeta: meta}))
 		}
 	}
 	// No label can hold this name, so the API server refuses its EndpointSlice.
+	labels := map[string]string{v1alpha1.LabelMetal: "true"}
 	must(t, m.Create(t.Context(), &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.Name, Name: strings.Repeat("x", 70) + "-metal", Labels: map[string]string{v1alpha1.LabelMetal: "true"}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.Name, Name: strings.Repeat("x", 70) + "-metal", Labels: labels},
 		Data:       map[string]string{v1alpha1.HostSpecKey: m.spec()},
 	}))
 	m.run(m.Config)

@@ -60,12 +60,15 @@ func (m *memory) fits(key types.NamespacedName, spec *v1alpha1.HostSpec, need fi
 			left -= bytes
 		}
 	}
-	needs := fmt.Sprintf("needs %s (weights %s, KV cache %s, buffers %s)", fit.Size(need.Total()), fit.Size(need.Weights), fit.Size(need.KVCache), fit.Size(need.Buffers))
+	needs := fmt.Sprintf("needs %s (weights %s, KV cache %s, buffers %s)",
+		fit.Size(need.Total()), fit.Size(need.Weights), fit.Size(need.KVCache), fit.Size(need.Buffers))
 	if limit := m.limitOf(spec); limit > 0 && need.Total() > limit {
-		return &refusal{"InsufficientMemory", fmt.Sprintf("%s, but the Model allows %s; lower contextSize, or raise its limit", needs, fit.Size(limit))}
+		return &refusal{"InsufficientMemory", fmt.Sprintf("%s, but the Model allows %s; lower contextSize, or raise its limit",
+			needs, fit.Size(limit))}
 	}
 	if need.Total() > left {
-		return &refusal{"InsufficientMemory", fmt.Sprintf("%s, but %s of the host's %s are left; lower contextSize, or stop another service", needs, fit.Size(left), fit.Size(m.budget))}
+		return &refusal{"InsufficientMemory", fmt.Sprintf("%s, but %s of the host's %s are left; lower contextSize, or stop another service",
+			needs, fit.Size(left), fit.Size(m.budget))}
 	}
 	return nil
 }

@@ -68,12 +68,15 @@ func (h *Host) accept(ctx context.Context, s *service, spec *v1alpha1.HostSpec, 
 	defer func() { h.panics.Report(s.key.String(), err) }()
 	defer panics.Recover(&err)
 	source := reconcile.Specs{Input: render.HostInput(s.key.Namespace, s.key.Name, spec)}
-	_, err = reconcile.Pass(ctx, source, &target{host: h, service: s, spec: spec, text: text}, reconcile.Options{Until: reconcile.Apply})
+	process := &target{host: h, service: s, spec: spec, text: text}
+	_, err = reconcile.Pass(ctx, source, process, reconcile.Options{Until: reconcile.Apply})
 	return err
 }
 
 func (h *Host) ownLabels() map[string]string {
-	builtIn := labels.Set{corev1.LabelHostname: h.Name, corev1.LabelOSStable: runtime.GOOS, corev1.LabelArchStable: runtime.GOARCH}
+	builtIn := labels.Set{
+		corev1.LabelHostname: h.Name, corev1.LabelOSStable: runtime.GOOS, corev1.LabelArchStable: runtime.GOARCH,
+	}
 	return labels.Merge(builtIn, h.Labels)
 }
 

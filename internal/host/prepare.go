@@ -85,7 +85,8 @@ func (s *service) stage(ctx context.Context, spec *v1alpha1.HostSpec, model v1al
 		Progress: func(file string, bytes, total int64) {
 			if time.Since(told) > 5*time.Second {
 				told = time.Now()
-				s.say(spec, v1alpha1.HostStatus{Reason: "Downloading", Message: "downloading " + file, Bytes: bytes, Total: total})
+				message := "downloading " + file
+				s.say(spec, v1alpha1.HostStatus{Reason: "Downloading", Message: message, Bytes: bytes, Total: total})
 			}
 		},
 	}
@@ -107,7 +108,8 @@ func (h *Host) findLocal(w v1alpha1.Weights) (string, error) {
 	dir := "/" + w.Dir
 	files, err := filesOf(dir, w.Files, h.checkLocal)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || err == nil && len(files) == 0 {
-		return "", &weights.Failure{Reason: weights.NotFound, Message: "/" + w.Source.Path + " is missing or unreadable on this host"}
+		message := "/" + w.Source.Path + " is missing or unreadable on this host"
+		return "", &weights.Failure{Reason: weights.NotFound, Message: message}
 	}
 	for file, expected := range w.Digests {
 		if err != nil {
@@ -115,7 +117,8 @@ func (h *Host) findLocal(w v1alpha1.Weights) (string, error) {
 		}
 		var actual string
 		if actual, err = digestOf(filepath.Join(dir, file)); err == nil && actual != expected {
-			err = &weights.Failure{Reason: weights.Mismatch, Message: fmt.Sprintf("%s has SHA-256 %s, not %s", file, actual, expected)}
+			message := fmt.Sprintf("%s has SHA-256 %s, not %s", file, actual, expected)
+			err = &weights.Failure{Reason: weights.Mismatch, Message: message}
 		}
 	}
 	return dir, err
@@ -184,7 +187,8 @@ func (h *Host) estimate(spec *v1alpha1.HostSpec, dirs []string) (need fit.Memory
 		if limit := h.memory.limitOf(spec); err != nil && limit > 0 {
 			return fit.Memory{Weights: limit}, nil
 		} else if err != nil {
-			return need, &refusal{"UnknownSize", "its memory cannot be estimated, as " + err.Error() + "; state the Model's hardware.memoryBudget"}
+			return need, &refusal{"UnknownSize", "its memory cannot be estimated, as " + err.Error() +
+				"; state the Model's hardware.memoryBudget"}
 		}
 		need = need.Plus(estimate.Unified())
 	}

@@ -32,10 +32,13 @@ func slotName(service string, number int32) string {
 }
 
 // claim returns the service if this host holds one of its slots, taking one if it can. It stops the service if not.
-func (h *Host) claim(ctx context.Context, cached client.Reader, key types.NamespacedName, spec *corev1.ConfigMap, replicas int32) (*service, error) {
+func (h *Host) claim(
+	ctx context.Context, cached client.Reader, key types.NamespacedName, spec *corev1.ConfigMap, replicas int32,
+) (*service, error) {
 	var taken discoveryv1.EndpointSliceList
 	list := func(from client.Reader) error {
-		return from.List(ctx, &taken, client.InNamespace(key.Namespace), client.MatchingLabels{v1alpha1.LabelService: key.Name}, client.HasLabels{v1alpha1.LabelHost})
+		return from.List(ctx, &taken, client.InNamespace(key.Namespace),
+			client.MatchingLabels{v1alpha1.LabelService: key.Name}, client.HasLabels{v1alpha1.LabelHost})
 	}
 	var names []string
 	for number := range replicas {
@@ -55,7 +58,8 @@ func (h *Host) claim(ctx context.Context, cached client.Reader, key types.Namesp
 		if mine(slice) && held == "" && slices.Contains(names, slice.Name) {
 			held = slice.Name
 		} else if mine(slice) {
-			err = errors.Join(err, client.IgnoreNotFound(h.direct.Delete(ctx, &slice, client.Preconditions{ResourceVersion: &slice.ResourceVersion})))
+			unchanged := client.Preconditions{ResourceVersion: &slice.ResourceVersion}
+			err = errors.Join(err, client.IgnoreNotFound(h.direct.Delete(ctx, &slice, unchanged)))
 		}
 	}
 	// A host that has just failed leaves the slot to whoever took it.
@@ -77,7 +81,9 @@ func (h *Host) claim(ctx context.Context, cached client.Reader, key types.Namesp
 }
 
 // take returns the name of a slot that was free, abandoned or given up, or "".
-func (h *Host) take(ctx context.Context, key types.NamespacedName, spec *corev1.ConfigMap, names []string, taken []discoveryv1.EndpointSlice) (string, error) {
+func (h *Host) take(
+	ctx context.Context, key types.NamespacedName, spec *corev1.ConfigMap, names []string, taken []discoveryv1.EndpointSlice,
+) (string, error) {
 	for _, name := range names {
 		slot := h.slice(key, name, spec, v1alpha1.HostStatus{Reason: "Pending", Message: "starting"}, 0)
 		i := slices.IndexFunc(taken, func(slice discoveryv1.EndpointSlice) bool { return slice.Name == name })
@@ -111,15 +117,18 @@ func (h *Host) abandoned(ctx context.Context, slot *discoveryv1.EndpointSlice) b
 }
 
 // slice describes a slot. It has an endpoint only with a port.
-func (h *Host) slice(key types.NamespacedName, name string, spec *corev1.ConfigMap, status v1alpha1.HostStatus, port int32) *discoveryv1.EndpointSlice {
+func (h *Host) slice(
+	key types.NamespacedName, name string, spec *corev1.ConfigMap, status v1alpha1.HostStatus, port int32,
+) *discoveryv1.EndpointSlice {
 	status.Version = v1alpha1.HostFormatVersion
 	said, _ := json.Marshal(status)
 	slice := &discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: key.Namespace, Name: name, Annotations: map[string]string{v1alpha1.AnnotationHostStatus: string(said)},
 			Labels: map[string]string{
-				discoveryv1.LabelServiceName: v1alpha1.ServiceName(key.Name), discoveryv1.LabelManagedBy: v1alpha1.GroupVersion.Group,
-				v1alpha1.LabelService: key.Name, v1alpha1.LabelHost: h.Name,
+				discoveryv1.LabelServiceName: v1alpha1.ServiceName(key.Name),
+				discoveryv1.LabelManagedBy:   v1alpha1.GroupVersion.Group,
+				v1alpha1.LabelService:        key.Name, v1alpha1.LabelHost: h.Name,
 			},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: spec.Name, UID: spec.UID}},
 		},
@@ -130,7 +139,8 @@ func (h *Host) slice(key types.NamespacedName, name string, spec *corev1.ConfigM
 	}
 	if port != 0 {
 		slice.Ports = []discoveryv1.EndpointPort{{Name: new("http"), Port: &port, Protocol: new(corev1.ProtocolTCP)}}
-		slice.Endpoints = []discoveryv1.Endpoint{{Addresses: []string{h.IP.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}}
+		ready := discoveryv1.EndpointConditions{Ready: new(true)}
+		slice.Endpoints = []discoveryv1.Endpoint{{Addresses: []string{h.IP.String()}, Conditions: ready}}
 	}
 	return slice
 }
@@ -143,15 +153,18 @@ func (h *Host) publish(ctx context.Context, cached client.Reader, s *service, sp
 		return nil
 	}
 	var live discoveryv1.EndpointSlice
-	if err := cached.Get(ctx, types.NamespacedName{Namespace: s.key.Namespace, Name: name}, &live); err != nil || live.Labels[v1alpha1.LabelHost] != h.Name {
+	err := cached.Get(ctx, types.NamespacedName{Namespace: s.key.Namespace, Name: name}, &live)
+	if err != nil || live.Labels[v1alpha1.LabelHost] != h.Name {
 		return client.IgnoreNotFound(err) // Its arrival in the cache starts another pass.
 	}
 	wanted := h.slice(s.key, name, spec, status, port)
-	if reflect.DeepEqual([]any{live.Endpoints, live.Ports, live.Annotations[v1alpha1.AnnotationHostStatus]}, []any{wanted.Endpoints, wanted.Ports, wanted.Annotations[v1alpha1.AnnotationHostStatus]}) {
+	said := wanted.Annotations[v1alpha1.AnnotationHostStatus]
+	sameAddress := reflect.DeepEqual(live.Endpoints, wanted.Endpoints) && reflect.DeepEqual(live.Ports, wanted.Ports)
+	if sameAddress && live.Annotations[v1alpha1.AnnotationHostStatus] == said {
 		return nil
 	}
 	live.Endpoints, live.Ports, live.OwnerReferences = wanted.Endpoints, wanted.Ports, wanted.OwnerReferences
-	metav1.SetMetaDataAnnotation(&live.ObjectMeta, v1alpha1.AnnotationHostStatus, wanted.Annotations[v1alpha1.AnnotationHostStatus])
+	metav1.SetMetaDataAnnotation(&live.ObjectMeta, v1alpha1.AnnotationHostStatus, said)
 	if err := h.direct.Update(ctx, &live); !apierrors.IsConflict(err) {
 		return err
 	}
@@ -163,7 +176,8 @@ func (h *Host) leave(ctx context.Context) {
 	for _, s := range h.all() {
 		name, _, _ := s.published()
 		slot := &discoveryv1.EndpointSlice{}
-		err := h.direct.Get(ctx, types.NamespacedName{Namespace: s.key.Namespace, Name: cmp.Or(name, slotName(s.key.Name, 0))}, slot)
+		name = cmp.Or(name, slotName(s.key.Name, 0))
+		err := h.direct.Get(ctx, types.NamespacedName{Namespace: s.key.Namespace, Name: name}, slot)
 		if err == nil && slot.Labels[v1alpha1.LabelHost] == h.Name {
 			err = takeOutOfService(ctx, h.direct, slot)
 		}

@@ -170,7 +170,8 @@ func lockCache(ctx context.Context, dir string) (*os.File, error) {
 	}
 	for deadline := time.Now().Add(10 * time.Second); syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil; {
 		if time.Now().After(deadline) || !pause.For(ctx, 50*time.Millisecond) {
-			return nil, errors.Join(fmt.Errorf("another llmkube uses %s; stop it, or choose another --cache-dir", dir), file.Close())
+			taken := fmt.Errorf("another llmkube uses %s; stop it, or choose another --cache-dir", dir)
+			return nil, errors.Join(taken, file.Close())
 		}
 	}
 	return file, nil

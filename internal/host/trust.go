@@ -35,7 +35,8 @@ func (h *Host) checkTrust(spec *v1alpha1.HostSpec) (problems v1alpha1.Problems) 
 		report.Error("spec.modelRef", "is not a Metal Model", "render the ConfigMap with llmkube")
 	}
 	for field, set := range map[string]bool{
-		"command": service.Command != nil, "args": service.Args != nil, "image": service.Image != "", "skipModelInit": service.SkipModelInit,
+		"command": service.Command != nil, "args": service.Args != nil,
+		"image": service.Image != "", "skipModelInit": service.SkipModelInit,
 	} {
 		if set {
 			report.Error("spec."+field, "is refused: this host runs only its own binaries", "remove it")

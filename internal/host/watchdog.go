@@ -115,8 +115,10 @@ func (s *service) awaitRelief(life, turn context.Context, spec *v1alpha1.HostSpe
 	}
 	s.stop(life, 0)
 	if h.memory.pressure() != normal {
-		s.say(spec, v1alpha1.HostStatus{Failed: true, Reason: "Evicted", Message: "stopped under memory pressure; it starts again when that is gone"})
-		h.announce(life, s.configMap(), corev1.EventTypeWarning, "RespawnBlocked", "%s stays stopped while memory is short", s.key)
+		const message = "stopped under memory pressure; it starts again when that is gone"
+		s.say(spec, v1alpha1.HostStatus{Failed: true, Reason: "Evicted", Message: message})
+		h.announce(life, s.configMap(), corev1.EventTypeWarning, "RespawnBlocked",
+			"%s stays stopped while memory is short", s.key)
 	}
 	for h.memory.pressure() != normal {
 		s.rest(h.LeaseDuration)

@@ -56,14 +56,17 @@ type entry struct {
 func (r *Router) record(q *request, e *entry) {
 	took := time.Since(e.Time)
 	short := func(text string) string { return text[:min(len(text), 256)] }
-	e.Path, e.Model, e.Team, e.Classification = q.path, short(q.model), short(q.header.Get(teamHeader)), short(strings.Join(q.classes, ","))
-	e.RequestBytes, e.FirstTokenMillis, e.DurationMillis = q.size, float64(e.firstToken.Microseconds())/1000, float64(took.Microseconds())/1000
+	e.Path, e.Model, e.RequestBytes = q.path, short(q.model), q.size
+	e.Team, e.Classification = short(q.header.Get(teamHeader)), short(strings.Join(q.classes, ","))
+	e.FirstTokenMillis, e.DurationMillis = float64(e.firstToken.Microseconds())/1000, float64(took.Microseconds())/1000
 	if b := e.backend; b != nil {
-		if e.Backend, e.Tier = b.Name, "local"; b.IsCloud() {
+		e.Backend, e.Tier = b.Name, "local"
+		if b.IsCloud() {
 			e.Tier = "cloud"
 		}
 		// Otherwise hanging up before the count would be free.
-		if e.Estimated = e.firstToken > 0 && e.PromptTokens+e.CompletionTokens == 0; e.Estimated {
+		e.Estimated = e.firstToken > 0 && e.PromptTokens+e.CompletionTokens == 0
+		if e.Estimated {
 			e.PromptTokens, e.CompletionTokens = int64(q.size/4), e.chunks
 		}
 		e.USD = (float64(e.PromptTokens)*b.promptUSD + float64(e.CompletionTokens)*b.completionUSD) / 1e6
@@ -144,13 +147,14 @@ func newMetrics(degraded *health.Checks) *metrics {
 		return promauto.With(registry).NewHistogramVec(options, []string{"backend"})
 	}
 	return &metrics{
-		registry:     registry,
-		requests:     counter("llmkube_router_requests_total", "Requests.", "backend", "rule", "status"),
-		tokens:       counter("llmkube_router_tokens_total", "Tokens of prompts and completions.", "backend", "direction"),
-		bytes:        counter("llmkube_router_bytes_total", "Bytes of requests and answers.", "backend", "direction"),
-		wakeFailures: counter("llmkube_router_wake_failures_total", "Failures to claim, scale or start a service.", "service", "step"),
-		panics:       counter("llmkube_router_panics_total", "Panics, each of which ended one piece of work.").WithLabelValues(),
-		firstToken:   histogram("llmkube_router_first_token_seconds", "Time to the first byte of an answer."),
-		duration:     histogram("llmkube_router_duration_seconds", "Time to its last."),
+		registry: registry,
+		requests: counter("llmkube_router_requests_total", "Requests.", "backend", "rule", "status"),
+		tokens:   counter("llmkube_router_tokens_total", "Tokens of prompts and completions.", "backend", "direction"),
+		bytes:    counter("llmkube_router_bytes_total", "Bytes of requests and answers.", "backend", "direction"),
+		wakeFailures: counter("llmkube_router_wake_failures_total", "Failures to claim, scale or start a service.",
+			"service", "step"),
+		panics:     counter("llmkube_router_panics_total", "Panics, each of which ended one piece of work.").WithLabelValues(),
+		firstToken: histogram("llmkube_router_first_token_seconds", "Time to the first byte of an answer."),
+		duration:   histogram("llmkube_router_duration_seconds", "Time to its last."),
 	}
 }

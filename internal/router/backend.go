@@ -44,8 +44,9 @@ type latency struct {
 
 func (r *Router) newBackend(spec *v1alpha1.RouterBackend, options Options) *backend {
 	b := &backend{
-		RouterBackend: spec, transport: r.transport, quarantine: optional.Duration(r.spec.Proxy.QuarantineDuration, 15*time.Second),
-		answering: r.newCondition("backend " + spec.Name), probed: r.newCondition("the health check of " + spec.Name),
+		RouterBackend: spec, transport: r.transport,
+		quarantine: optional.Duration(r.spec.Proxy.QuarantineDuration, 15*time.Second),
+		answering:  r.newCondition("backend " + spec.Name), probed: r.newCondition("the health check of " + spec.Name),
 	}
 	b.promptUSD, _ = strconv.ParseFloat(spec.CostPerMillionTokens.PromptUSD, 64) // No price is a price of 0.
 	b.completionUSD, _ = strconv.ParseFloat(spec.CostPerMillionTokens.CompletionUSD, 64)
@@ -76,7 +77,10 @@ func (b *backend) accepts(q *request) bool {
 // admits lets one request through when a quarantine ends. Its success lifts it.
 func (b *backend) admits() bool {
 	until, now := b.skippedUntil.Load(), time.Now()
-	return !b.unhealthy.Load() && (until == 0 || until < now.UnixNano() && b.skippedUntil.CompareAndSwap(until, now.Add(b.quarantine).UnixNano()))
+	if b.unhealthy.Load() {
+		return false
+	}
+	return until == 0 || until < now.UnixNano() && b.skippedUntil.CompareAndSwap(until, now.Add(b.quarantine).UnixNano())
 }
 
 func (b *backend) skip() { b.skippedUntil.Store(time.Now().Add(b.quarantine).UnixNano()) }

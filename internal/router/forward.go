@@ -133,7 +133,9 @@ func (r *Router) try(ctx context.Context, w http.ResponseWriter, b *backend, q *
 	}
 }
 
-func (r *Router) exchange(outer context.Context, w http.ResponseWriter, b *backend, q *request, route route, entry *entry) *apiError {
+func (r *Router) exchange(
+	outer context.Context, w http.ResponseWriter, b *backend, q *request, route route, entry *entry,
+) *apiError {
 	ctx, cancel := context.WithCancelCause(outer)
 	defer cancel(nil)
 	silence := time.AfterFunc(min(route.firstByte, optional.Duration(b.Timeout, route.firstByte)), func() { cancel(errTimeout) })
@@ -163,7 +165,8 @@ func (r *Router) exchange(outer context.Context, w http.ResponseWriter, b *backe
 	b.answered(time.Since(began))
 	r.release(q)
 	contentType := response.Header.Get("Content-Type")
-	entry.Status, entry.firstToken, entry.events = response.StatusCode, time.Since(entry.Time), strings.HasPrefix(contentType, "text/event-stream")
+	entry.Status, entry.firstToken = response.StatusCode, time.Since(entry.Time)
+	entry.events = strings.HasPrefix(contentType, "text/event-stream")
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("X-Llmkube-Backend", b.Name)
 	if entry.events {
@@ -175,7 +178,8 @@ func (r *Router) exchange(outer context.Context, w http.ResponseWriter, b *backe
 		// A client that stops reading must not hold a backend for ever.
 		_ = http.NewResponseController(w).SetWriteDeadline(deadline.Add(time.Second))
 	}
-	relay := relay{to: w, entry: entry, keepUsage: q.wantsUsage, silence: silence, gap: optional.Duration(r.spec.Proxy.TokenGapTimeout, time.Minute)}
+	gap := optional.Duration(r.spec.Proxy.TokenGapTimeout, time.Minute)
+	relay := relay{to: w, entry: entry, keepUsage: q.wantsUsage, silence: silence, gap: gap}
 	if clientGone, err := relay.copy(answer); clientGone {
 		return errGone
 	} else if err != nil {
@@ -190,7 +194,8 @@ func (b *backend) refusal(response *http.Response) *apiError {
 	switch {
 	case status < http.StatusBadRequest, status == http.StatusUnauthorized, status == http.StatusForbidden:
 		b.failed(statusError(response), "check its address and its key")
-		return &apiError{http.StatusBadGateway, "backend_refused", "the backend " + b.Name + " answered the router with " + strconv.Itoa(status)}
+		message := "the backend " + b.Name + " answered the router with " + strconv.Itoa(status)
+		return &apiError{http.StatusBadGateway, "backend_refused", message}
 	case status >= http.StatusInternalServerError:
 		b.failed(statusError(response), b.remedy())
 	default:

@@ -105,7 +105,8 @@ func TestAPanicEndsOnlyItsPiece(t *testing.T) {
 			t.Errorf("%s: got %s", piece, answer)
 		}
 		eventually(t, piece+" is logged", func() bool { return r.log.Count("panic", "in="+piece, "stack=goroutine") == 1 })
-		if !strings.HasPrefix(r.ask(`{"model": "b"}`), "200 b") || strings.Contains(r.get("/metrics"), "llmkube_router_panics_total 0") {
+		if !strings.HasPrefix(r.ask(`{"model": "b"}`), "200 b") ||
+			strings.Contains(r.get("/metrics"), "llmkube_router_panics_total 0") {
 			t.Errorf("%s: the router should go on, and count the panic", piece)
 		}
 	}

@@ -230,8 +230,10 @@ func (s *sleeper) tryScaling(ctx context.Context) {
 }
 
 func (s *sleeper) renew(ctx context.Context, deployment types.UID) error {
-	lease := coordinationapply.Lease(v1alpha1.ClaimLeaseName(s.service), "").WithSpec(coordinationapply.LeaseSpec().WithRenewTime(metav1.NowMicro())).
-		WithOwnerReferences(metaapply.OwnerReference().WithAPIVersion("apps/v1").WithKind("Deployment").WithName(s.service).WithUID(deployment))
+	owner := metaapply.OwnerReference().WithAPIVersion("apps/v1").WithKind("Deployment").WithName(s.service).WithUID(deployment)
+	lease := coordinationapply.Lease(v1alpha1.ClaimLeaseName(s.service), "").
+		WithSpec(coordinationapply.LeaseSpec().WithRenewTime(metav1.NowMicro())).
+		WithOwnerReferences(owner)
 	_, err := s.cluster.leases.Apply(ctx, lease, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 	return err
 }

@@ -145,7 +145,7 @@ func (a Arguments) Has(name string) bool {
 
 // HasPartOf is Has for a flag of vLLM's whose JSON may be given key by key, as --flag.key.
 func (a Arguments) HasPartOf(name string) bool {
-	return a.Has(name) || slices.ContainsFunc(a, func(argument Argument) bool { return strings.HasPrefix(argument.Name, name+".") })
+	return slices.ContainsFunc(a, func(argument Argument) bool { return strings.HasPrefix(argument.Name+".", name+".") })
 }
 
 // Value returns that of a flag, or "".

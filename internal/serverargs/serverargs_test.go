@@ -37,7 +37,8 @@ func TestParse(t *testing.T) {
 		{serverargs.Llama, "--control-vector-layer-range 1 2 -c", "--control-vector-layer-range=1=2 --ctx-size"},
 		{serverargs.Llama, "--newer -0.5 --newest -c 5 --no-newer", "--newer=-0.5 --newest --ctx-size=5 !--newer"},
 		{serverargs.Llama, "--ctx-size=5 6", "--ctx-size=5 [6]"},
-		{serverargs.VLLM, "model -tp=4 --max_model_len -1 -q a_b", "[model] --tensor-parallel-size=4 --max-model-len=-1 --quantization=a_b"},
+		{serverargs.VLLM, "model -tp=4 --max_model_len -1", "[model] --tensor-parallel-size=4 --max-model-len=-1"},
+		{serverargs.VLLM, "-q a_b", "--quantization=a_b"},
 		{serverargs.VLLM, "-ep --no-enable-prefix-caching --x=a=b", "--enable-expert-parallel !--enable-prefix-caching --x=a=b"},
 		{serverargs.SGLang, "--tp 2 --lora-paths a=b c=d", "--tp-size=2 --lora-paths=a=b [c=d]"},
 		{serverargs.TGI, "-p 81 --max-input-length 9", "--port=81 --max-input-tokens=9"},
@@ -86,7 +87,8 @@ func TestNumbers(t *testing.T) {
 
 func TestEveryItemIsReadOnce(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	words := []string{"", "-", "--", "=", "-=", "--no-", "-c", "-1", "x", "--mlock", "--new", "-c=1", "--control-vector-layer-range"}
+	words := []string{"", "-", "--", "=", "-=", "--no-", "-c", "-1", "x", "--mlock",
+		"--new", "-c=1", "--control-vector-layer-range"}
 	for range 2000 {
 		var items []string
 		for range random.IntN(6) {
