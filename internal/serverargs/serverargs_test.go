@@ -68,7 +68,7 @@ func TestArgumentsWinOverVariables(t *testing.T) {
 }
 
 func TestNumbers(t *testing.T) {
-	for value, want := range map[string]int64{"5": 5, " +5": 5, "-1": -1, "32k": 32, "1e6": 1, "010": 10} {
+	for value, want := range map[string]int64{"5": 5, "\t +5": 5, "-1": -1, "32k": 32, "1e6": 1, "010": 10} {
 		if got, ok := serverargs.LlamaInt(value); !ok || got != want {
 			t.Errorf("llama-server: %q is %d, want %d", value, got, want)
 		}
