@@ -8,6 +8,9 @@ IMAGE ?= localhost/llmkube:$(VERSION)
 export CGO_ENABLED ?= 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
+# make lint vets; a second vet, of every dependency, costs minutes on a new machine.
+GO_TEST := go test -vet=off
+
 .PHONY: build test race e2e corpus record demo bench fuzz generate lint dist image
 
 build:
@@ -15,22 +18,22 @@ build:
 
 # Needs etcd and kube-apiserver, and installs them if they are missing.
 test:
-	go test ./...
+	$(GO_TEST) ./...
 
 # Every package with tests but these, so that a new one is raced unless it is listed. Needs a C compiler.
 NOT_RACED := api|cmd|hack|render|internal/(argocd|compat|gitfs|manifest|schema|ui)
 race:
-	CGO_ENABLED=1 go test -race -timeout 20m \
+	CGO_ENABLED=1 $(GO_TEST) -race -timeout 20m \
 		$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -vE '/llmkube/($(NOT_RACED))(/|$$)')
 
 # Runs on a throw-away node, or with E2E_HOST_IP on the cluster in KUBECONFIG. RUN picks tests.
 e2e: build
 	E2E_LLMKUBE=$(CURDIR)/bin/llmkube $(if $(E2E_HOST_IP),hack/programs e2e,hack/e2e) \
-		go test -tags e2e -count 1 -parallel 8 -timeout 15m -run '$(RUN)' ./e2e ./internal/serverargs
+		$(GO_TEST) -tags e2e -count 1 -parallel 8 -timeout 15m -run '$(RUN)' ./e2e ./internal/serverargs
 
 # CORPUS is a folder with the LLMKube operator's samples; see docs/development.md.
 corpus:
-	CORPUS=$(abspath $(CORPUS)) go test -tags corpus -count 1 -run Corpus ./reconcile
+	CORPUS=$(abspath $(CORPUS)) $(GO_TEST) -tags corpus -count 1 -run Corpus ./reconcile
 
 # RELEASE is a tag or commit; see docs/compatibility.md.
 record:

@@ -58,15 +58,15 @@ type Result struct {
 	Code           int
 }
 
-// Run runs to the end.
+// Run gives the code -1 to a run that takes over a minute, as one does that waits for what a break has hidden.
 func (p Program) Run(arguments ...string) Result {
 	p.T.Helper()
 	var stdout, stderr bytes.Buffer
 	command := p.Command(arguments...)
 	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); command.ProcessState == nil {
-		p.T.Fatal(err)
-	}
+	must(p.T, command.Start())
+	defer time.AfterFunc(time.Minute, func() { _ = command.Process.Kill() }).Stop()
+	_ = command.Wait() // Its state is read from the command.
 	return Result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }
 
