@@ -17,7 +17,10 @@ const searchBytes = 4 * maxDocumentBytes
 // openQuote is the parser's message for one.
 const openQuote = "found unexpected end of stream"
 
-var parserPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+var (
+	parserPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	slashComment = regexp.MustCompile(`(^|\s)//`)
+)
 
 // explain says where and why the text, which is the document's with stand-ins, does not parse.
 func (d document) explain(text []byte) *syntaxError {
@@ -44,6 +47,8 @@ func (d document) explain(text []byte) *syntaxError {
 		failure = tooDeep(failure.at)
 	case bytes.HasPrefix(line, []byte("```")):
 		failure.remedy = "remove the Markdown fence"
+	case slashComment.Match(line), slashComment.Match(above):
+		failure.remedy = "begin a comment with #, not //"
 	case bytes.Contains(line, []byte(":\u00a0")), bytes.Contains(above, []byte(":\u00a0")):
 		failure.remedy = "replace the no-break space after the colon, here or in the line above, with an ordinary one"
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):

@@ -42,6 +42,7 @@ func TestSyntaxErrorNamesTheSlip(t *testing.T) {
 		{"reserved character", "    a: @b\n", 1, 8, "cannot start any token"},
 		{"no-break space", "    a:\u00a0b\n", 1, 5, "no-break space"},
 		{"no-break space in a first key", "    a:\n      b:\u00a0c\n      d: e\n", 3, 8, "no-break space"},
+		{"comment in slashes", "    // a\n", 1, 5, "not //"},
 		{"Markdown fence", "```\n", 1, 1, "Markdown fence"},
 		{"after a tab that is allowed", "\t\n   a: 1\n", 2, 4, "check the indentation"},
 	}
