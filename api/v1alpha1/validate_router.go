@@ -62,7 +62,8 @@ func (r *ModelRouter) Validate() Problems {
 		for j, name := range rule.Route.Backends {
 			at := fmt.Sprintf("%s.route.backends[%d]", field, j)
 			backend := find(at, name)
-			if capable = capable || backend == nil || backend.Has(rule.Match.RequiredCapabilities); backend != nil && sensitive && backend.IsCloud() {
+			capable = capable || backend == nil || backend.Has(rule.Match.RequiredCapabilities)
+			if backend != nil && sensitive && backend.IsCloud() {
 				report.Error(at, "is a cloud backend, in a rule for a sensitive class", "use only backends of tier local")
 			}
 		}

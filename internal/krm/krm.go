@@ -145,7 +145,8 @@ func followRenames(bundle *manifest.Bundle) {
 		for _, backend := range router.Spec.Backends {
 			for _, service := range bundle.Input.Services {
 				ref := backend.InferenceServiceRef
-				if ref != nil && service.Namespace == router.Namespace && wasNamed(service.Annotations, ref.Name) && affixes(service.Annotations) == affixes(router.Annotations) {
+				sameBase := service.Namespace == router.Namespace && affixes(service.Annotations) == affixes(router.Annotations)
+				if ref != nil && sameBase && wasNamed(service.Annotations, ref.Name) {
 					ref.Name = service.Name
 				}
 			}
@@ -172,7 +173,9 @@ func affixes(annotations map[string]string) string {
 func resultOf(problem v1alpha1.Problem) Result {
 	result := Result{Message: problem.Text(), Severity: strings.Replace(string(problem.Severity), "note", "info", 1)}
 	if ref := problem.Object; ref.Group == v1alpha1.GroupVersion.Group && ref.Name != "" {
-		result.ResourceRef = map[string]string{"apiVersion": v1alpha1.GroupVersion.String(), "kind": ref.Kind, "name": ref.Name, "namespace": ref.Namespace}
+		result.ResourceRef = map[string]string{
+			"apiVersion": v1alpha1.GroupVersion.String(), "kind": ref.Kind, "name": ref.Name, "namespace": ref.Namespace,
+		}
 	}
 	if problem.Field != "" {
 		result.Field = map[string]string{"path": problem.Field}

@@ -212,7 +212,10 @@ func fieldsBelow(parent field, parentType reflect.Type, properties apiextensions
 		if goType.Kind() == reflect.Pointer {
 			goType = goType.Elem()
 		}
-		f := field{parent.document, append(slices.Clone(parent.path), step), goType.Kind(), own, len(fields) == 0, samplesOf(goType, properties)}
+		f := field{
+			document: parent.document, path: append(slices.Clone(parent.path), step), kind: goType.Kind(),
+			own: own, first: len(fields) == 0, samples: samplesOf(goType, properties),
+		}
 		if reflect.PointerTo(goType).Implements(reflect.TypeFor[json.Unmarshaler]()) {
 			f.kind = reflect.String
 		}

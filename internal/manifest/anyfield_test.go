@@ -25,10 +25,13 @@ var (
 
 // oddValues are YAML, to be put in any field whatever its type.
 var oddValues = []string{
-	"null", `""`, "[]", "{}", "[null]", "[{}]", `[""]`, "[[]]", `{"": null}`, "{a: {b: 1}}", "true", "x", `" "`, `"\n"`, `"\0"`, "é",
+	"null", `""`, "[]", "{}", "[null]", "[{}]", `[""]`, "[[]]", `{"": null}`, "{a: {b: 1}}", "true", "x",
+	`" "`, `"\n"`, `"\0"`, "é",
 	"0", "-1", "1", "0.5", "1e-99", "2147483647", "-2147483648", "4294967296", "9223372036854775807", "-9223372036854775808",
-	"18446744073709551616", "1e99", "1e999999999", `"1e999999999"`, "1e-999999999", ".inf", ".nan", "8Ei", "1n", "2562047h", "1ns", "-1s",
-	"/", "..", ".", `"%"`, `":"`, `"@"`, `"="`, "-", "--", "[--]", "[-c]", "[--ctx-size, '99999999999999999999']", "[--port]", "[-np, '0']",
+	"18446744073709551616", "1e99", "1e999999999", `"1e999999999"`, "1e-999999999", ".inf", ".nan",
+	"8Ei", "1n", "2562047h", "1ns", "-1s",
+	"/", "..", ".", `"%"`, `":"`, `"@"`, `"="`, "-", "--",
+	"[--]", "[-c]", "[--ctx-size, '99999999999999999999']", "[--port]", "[-np, '0']",
 	`"hf://"`, `"pvc://c"`, `"s3://b/"`, `"https://h"`, `"file://"`, "[m-00001-of-99999.gguf]", "[m-00000-of-00000.gguf]",
 	`"https://h/m-00001-of-99999.gguf"`, "!!binary x", "!!int x", "!!null [a]", "!!map x", "&a [*a]",
 	strings.Repeat("x", 5000), "[" + strings.Repeat("x,", 500) + "]", strings.Repeat("[", 90) + strings.Repeat("]", 90),
@@ -38,21 +41,24 @@ var oddValues = []string{
 func TestNoInputPanics(t *testing.T) {
 	fields := allFields()
 	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
-		random := rand.New(rand.NewPCG(seed, 0))
-		inputs := validInputs(t, random, fields)
-		rendered := 0
-		for _, field := range fields {
-			for _, spoil := range spoilers(random, field) {
-				in := pick(random, inputs).around(field)
-				spoil(in)
-				if check(t, fmt.Sprintf("seed %d, %s", seed, field), in, random.IntN(4) == 0) {
-					rendered++
-				}
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { spoilAll(t, rand.New(rand.NewPCG(seed, 0)), fields) })
+	}
+}
+
+func spoilAll(t *testing.T, random *rand.Rand, fields []field) {
+	inputs := validInputs(t, random, fields)
+	rendered := 0
+	for _, field := range fields {
+		for _, spoil := range spoilers(random, field) {
+			in := pick(random, inputs).around(field)
+			spoil(in)
+			if check(t, field.String(), in, random.IntN(4) == 0) {
+				rendered++
 			}
 		}
-		if rendered < len(fields)/4 {
-			t.Errorf("seed %d: only %d inputs got as far as objects", seed, rendered)
-		}
+	}
+	if rendered < len(fields)/4 {
+		t.Errorf("only %d inputs got as far as objects", rendered)
 	}
 }
 

@@ -107,7 +107,7 @@ func (d *decoder) decodeScalar(node *yaml.Node, target reflect.Value, path strin
 	case isInteger && !target.OverflowInt(integer):
 		target.SetInt(integer)
 	case isInteger:
-		d.findings = append(d.findings, finding{node: node, field: path, message: "is out of range", remedy: "use a smaller number"})
+		d.refuse(node, path, "is out of range", "use a smaller number")
 	default:
 		d.mismatch(node, path, "a whole number", "write only digits, without quotes")
 	}
@@ -153,8 +153,7 @@ func (d *decoder) decodeStruct(node *yaml.Node, target reflect.Value, path strin
 			continue
 		}
 		if path == "" && valuesIn(value) > maxSpecValues {
-			message := fmt.Sprintf("holds more than %d values", maxSpecValues)
-			d.findings = append(d.findings, finding{node: key, field: field, message: message, remedy: "shorten its lists"})
+			d.refuse(key, field, fmt.Sprintf("holds more than %d values", maxSpecValues), "shorten its lists")
 			continue
 		}
 		if index, known := fields[key.Value]; known {
@@ -188,7 +187,11 @@ func misplaced(name string, parent reflect.Type, path string) string {
 
 func (d *decoder) mismatch(node *yaml.Node, path, wanted, remedy string) {
 	found := map[yaml.Kind]string{yaml.MappingNode: ", not a mapping", yaml.SequenceNode: ", not a list"}[node.Kind]
-	d.findings = append(d.findings, finding{node: node, field: path, message: fmt.Sprintf("must be %s%s", wanted, found), remedy: remedy})
+	d.refuse(node, path, "must be "+wanted+found, remedy)
+}
+
+func (d *decoder) refuse(node *yaml.Node, path, message, remedy string) {
+	d.findings = append(d.findings, finding{node: node, field: path, message: message, remedy: remedy})
 }
 
 var fieldIndexes sync.Map // reflect.Type → map[string][]int

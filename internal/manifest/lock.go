@@ -67,7 +67,9 @@ func parseLock(doc document) (*v1alpha1.Lock, v1alpha1.Problems) {
 
 // whyNoLock finds the place that the lock's own parser does not name.
 func whyNoLock(doc document) v1alpha1.Problem {
-	problem := v1alpha1.Problem{Severity: v1alpha1.SeverityError, Position: doc.at(1, 1), Message: "is not a lock", Remedy: lockRemedy}
+	problem := v1alpha1.Problem{
+		Severity: v1alpha1.SeverityError, Position: doc.at(1, 1), Message: "is not a lock", Remedy: lockRemedy,
+	}
 	root, failure := doc.parse(new(int))
 	if failure != nil {
 		problem.Position, problem.Message = failure.at, "is not a lock: "+failure.message

@@ -68,7 +68,8 @@ func (b *Bundle) parse(doc document) (*yaml.Node, *syntaxError) {
 	}
 	b.SawSpecs = b.SawSpecs || slices.ContainsFunc(objectsIn(root), func(node *yaml.Node) bool {
 		kind := textOf(node, "kind")
-		return strings.HasPrefix(textOf(node, "apiVersion"), v1alpha1.GroupVersion.Group+"/") && kind != v1alpha1.KindConfig && !slices.Contains(v1alpha1.OperatorKinds(), kind)
+		ours := strings.HasPrefix(textOf(node, "apiVersion"), v1alpha1.GroupVersion.Group+"/")
+		return ours && kind != v1alpha1.KindConfig && !slices.Contains(v1alpha1.OperatorKinds(), kind)
 	})
 	return root, nil
 }
@@ -102,12 +103,14 @@ func (e *entry) decode(node *yaml.Node) *finding {
 	newSpec := specKinds[kind]
 	switch {
 	case apiVersion == "" || kind == "":
-		return &finding{node: node, message: "is not a Kubernetes object", remedy: "give it an apiVersion and a kind, or move the file out of the input"}
-	case newSpec != nil && version != v1alpha1.GroupVersion && (strings.Contains(strings.ToLower(apiVersion), "llmkube") ||
-		suggest.DidYouMean(apiVersion, []string{v1alpha1.GroupVersion.String()}) != "" && strings.HasSuffix(version.Group, ".dev")):
-		return &finding{node: child(node, "apiVersion"), field: "apiVersion", message: "unknown version", remedy: `did you mean "` + v1alpha1.GroupVersion.String() + `"?`}
+		return &finding{node: node, message: "is not a Kubernetes object",
+			remedy: "give it an apiVersion and a kind, or move the file out of the input"}
+	case newSpec != nil && version != v1alpha1.GroupVersion && meantAsOurs(apiVersion, version.Group):
+		return &finding{node: child(node, "apiVersion"), field: "apiVersion", message: "unknown version",
+			remedy: `did you mean "` + v1alpha1.GroupVersion.String() + `"?`}
 	case err != nil:
-		return &finding{node: child(node, "apiVersion"), field: "apiVersion", message: "is not GROUP/VERSION", remedy: "write it like apps/v1"}
+		return &finding{node: child(node, "apiVersion"), field: "apiVersion", message: "is not GROUP/VERSION",
+			remedy: "write it like apps/v1"}
 	case ours && newSpec != nil:
 		var d decoder
 		e.object = newSpec()
@@ -122,8 +125,18 @@ func (e *entry) decode(node *yaml.Node) *finding {
 	return e.decodeOther(node)
 }
 
+func meantAsOurs(apiVersion, group string) bool {
+	if strings.Contains(strings.ToLower(apiVersion), "llmkube") {
+		return true
+	}
+	return strings.HasSuffix(group, ".dev") && suggest.Nearest(apiVersion, []string{v1alpha1.GroupVersion.String()}) != ""
+}
+
 // serverFields are in saved objects, but are not theirs to apply.
-var serverFields = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink", "managedFields"}
+var serverFields = []string{
+	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
+	"selfLink", "managedFields",
+}
 
 func (e *entry) decodeOther(node *yaml.Node) *finding {
 	var d decoder
@@ -132,7 +145,8 @@ func (e *entry) decodeOther(node *yaml.Node) *finding {
 		d.decode(metadata, reflect.ValueOf(&meta).Elem(), "metadata")
 	}
 	if meta.Name == "" && len(d.findings) == 0 {
-		return &finding{node: node, field: "metadata.name", message: "is required", remedy: "set it; an object with only generateName cannot be applied"}
+		return &finding{node: node, field: "metadata.name", message: "is required",
+			remedy: "set it; an object with only generateName cannot be applied"}
 	}
 	object := &unstructured.Unstructured{Object: untyped(node).(map[string]any)}
 	// The typed values win, since a name or label such as "no" is text.
@@ -165,7 +179,8 @@ func (b *Bundle) collect() {
 		case namespace == "":
 			e.object.SetNamespace(wanted)
 		case namespace != wanted && b.options.EnforceNamespace:
-			e.findings = append(e.findings, finding{field: "metadata.namespace", message: "differs from --namespace " + wanted, remedy: "remove one of them"})
+			e.findings = append(e.findings, finding{field: "metadata.namespace", message: "differs from --namespace " + wanted,
+				remedy: "remove one of them"})
 			e.object.SetNamespace(wanted)
 		}
 		ref := v1alpha1.Ref{Group: e.kind.Group, Kind: e.kind.Kind, Namespace: e.object.GetNamespace(), Name: e.object.GetName()}
@@ -175,7 +190,8 @@ func (b *Bundle) collect() {
 		b.reportFindings(e, ref)
 		if first, repeated := b.places[ref]; repeated && (ref.Name != "" || ref.Kind == v1alpha1.KindConfig) {
 			also := b.parsed().locate(first, "metadata.name")
-			b.report(e, ref, finding{field: "metadata.name", message: "is also defined at " + also.String(), remedy: "remove or rename one"}, v1alpha1.SeverityError)
+			b.report(e, ref, finding{field: "metadata.name", message: "is also defined at " + also.String(),
+				remedy: "remove or rename one"}, v1alpha1.SeverityError)
 			continue
 		}
 		b.places[ref] = e.places

@@ -74,7 +74,8 @@ func parseYAML(text io.Reader) (*yaml.Node, error) {
 }
 
 func tooDeep(at v1alpha1.Position) *syntaxError {
-	return &syntaxError{at, fmt.Sprintf("is nested deeper than %d levels", maxDepth), "check for an alias that contains itself", true}
+	message := fmt.Sprintf("is nested deeper than %d levels", maxDepth)
+	return &syntaxError{at, message, "check for an alias that contains itself", true}
 }
 
 type expander struct {

@@ -74,7 +74,8 @@ func numberReading(node *yaml.Node, name string, show bool) (message, remedy str
 	case !whole:
 		return "", ""
 	case isMode && likeOctalMode.MatchString(node.Value):
-		return fmt.Sprintf("%s is read as a decimal number, which is the mode %#o", node.Value, value), "did you mean 0" + node.Value + "?"
+		message = fmt.Sprintf("%s is read as a decimal number, which is the mode %#o", node.Value, value)
+		return message, "did you mean 0" + node.Value + "?"
 	case isMode:
 		return "", ""
 	case octalNumber.MatchString(node.Value) && show:

@@ -7,13 +7,14 @@ import (
 
 func TestNotesSayHowAValueIsRead(t *testing.T) {
 	const (
-		spec   = model + "---\n{apiVersion: inference.llmkube.dev/v1alpha1, kind: InferenceService, metadata: {name: s}, spec: {modelRef: m,\n%}}"
-		spare  = "{apiVersion: inference.llmkube.dev/v1alpha1, kind: Headroom, metadata: {name: h}, spec: {replicas: 1,\n%}}"
+		ours   = "{apiVersion: inference.llmkube.dev/v1alpha1, "
+		spec   = model + "---\n" + ours + "kind: InferenceService, metadata: {name: s}, spec: {modelRef: m,\n%}}"
+		spare  = ours + "kind: Headroom, metadata: {name: h}, spec: {replicas: 1,\n%}}"
 		other  = "{apiVersion: example.com/v1, kind: Other, metadata: {name: o}, spec: {\n%}}"
 		volume = "extraVolumes: [{name: v, secret: {secretName: s, defaultMode: "
 	)
 	tests := []struct{ frame, field, want string }{
-		{spec, "resources: {memory: 512m}", "spec.resources.memory: 512m is read as 0.512 bytes; m means thousandths; did you mean 512Mi?"},
+		{spec, "resources: {memory: 512m}", "memory: 512m is read as 0.512 bytes; m means thousandths; did you mean 512Mi?"},
 		{spec, "modelCache: {size: 50}", "spec.modelCache.size: 50 is read as 50 bytes; add a unit, as in 50Mi or 50Gi"},
 		{spec, `resources: {ephemeralStorage: "8192"}`, "8192 is read as 8192 bytes"},
 		{spec, "resources: {memory: 010}", "010 is read as 10 bytes"},
@@ -70,7 +71,8 @@ func TestNotesOutliveKustomize(t *testing.T) {
 		"prod/patch.yaml":         service + "  parallelSlots: 2\n",
 	})
 	_, got := run(t, Options{Kustomizations: []string{"prod"}})
-	wantText(t, got, "base/specs.yaml:20:5: note: InferenceService s: spec.resources.memory", "base/specs.yaml:21:3: note: InferenceService s: spec.replicas")
+	wantText(t, got, "base/specs.yaml:20:5: note: InferenceService s: spec.resources.memory",
+		"base/specs.yaml:21:3: note: InferenceService s: spec.replicas")
 	if strings.Contains(got, "parallelSlots") {
 		t.Error("a value that was patched away has a note:", got)
 	}

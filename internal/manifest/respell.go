@@ -50,7 +50,9 @@ func respellAnchors(text []byte) []byte {
 	}
 	return anchorName.ReplaceAllFunc(text, func(match []byte) []byte {
 		start := bytes.IndexAny(match, "&*") + 1
-		name := notInName.ReplaceAllFunc(match[start:], func(odd []byte) []byte { return fmt.Appendf(nil, "%s%02x", forCode, odd[0]) })
+		name := notInName.ReplaceAllFunc(match[start:], func(odd []byte) []byte {
+			return fmt.Appendf(nil, "%s%02x", forCode, odd[0])
+		})
 		return append(match[:start:start], name...)
 	})
 }
@@ -119,8 +121,8 @@ func restore(node *yaml.Node) {
 		key, valueless := strings.CutSuffix(child.Value, forLastColon)
 		if valueless && node.Style&yaml.FlowStyle != 0 && child.Style == 0 {
 			if node.Kind == yaml.SequenceNode {
-				null := &yaml.Node{Kind: yaml.ScalarNode, Line: child.Line, Column: child.Column}
-				node.Content[i] = &yaml.Node{Kind: yaml.MappingNode, Line: child.Line, Column: child.Column, Content: []*yaml.Node{child, null}}
+				pair := []*yaml.Node{child, {Kind: yaml.ScalarNode, Line: child.Line, Column: child.Column}}
+				node.Content[i] = &yaml.Node{Kind: yaml.MappingNode, Line: child.Line, Column: child.Column, Content: pair}
 			}
 			if node.Kind == yaml.SequenceNode || i%2 == 0 {
 				child.Value = strings.TrimRight(key, " \t")

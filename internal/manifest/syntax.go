@@ -30,7 +30,7 @@ func (d document) explain(text []byte) *syntaxError {
 	line, _, _ := bytes.Cut(text[lineStart:], []byte("\n"))
 	above := text[bytes.LastIndexByte(text[:max(lineStart-1, 0)], '\n')+1 : lineStart]
 	cause := parserPrefix.ReplaceAllString(slip.failure, "")
-	failure := &syntaxError{message: "invalid YAML: " + cause, remedy: "check the indentation and quotes here and in the line above"}
+	failure := &syntaxError{message: "invalid YAML: " + cause}
 	switch {
 	case strings.Contains(cause, "anchor"): // The parser's message quotes the name, which may be a password.
 		failure.message, failure.remedy = "an alias names no anchor", "quote a value that begins with *"
@@ -53,6 +53,8 @@ func (d document) explain(text []byte) *syntaxError {
 		failure.remedy = "replace the no-break space after the colon, here or in the line above, with an ordinary one"
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
 		failure.remedy = "indent with spaces, not tabs"
+	default:
+		failure.remedy = "check the indentation and quotes here and in the line above"
 	}
 	failure.at = d.at(bytes.Count(before, []byte("\n"))+1, utf8.RuneCount(before[lineStart:])+1)
 	return failure
