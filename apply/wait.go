@@ -10,9 +10,15 @@ import (
 
 	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/pause"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
-const statusPoll = 500 * time.Millisecond
+const (
+	statusPoll  = 500 * time.Millisecond
+	longestPoll = 10 * time.Second
+	// A failure to look is news once it has lasted this long.
+	failurePatience = 3 * time.Second
+)
 
 // Wait watches a plan's services until each is ready or hopeless, and returns the last
 // that it saw. It fails only if the context ends, or the cluster refuses to answer.
@@ -25,6 +31,7 @@ func Wait(ctx context.Context, cluster Cluster, plan *diff.Plan, progress func([
 		}
 	}
 	var last []Status
+	answered := time.Now()
 	for {
 		began := time.Now()
 		statuses, err := cluster.StatusOf(ctx, objects)
@@ -32,15 +39,19 @@ func Wait(ctx context.Context, cluster Cluster, plan *diff.Plan, progress func([
 			return last, err
 		}
 		// Any other error may pass: the rollout goes on while the API server is away.
-		if err == nil {
-			last = Masked(statuses, plan.Mask)
+		if err != nil && (ctx.Err() == nil && time.Since(answered) > failurePatience || last == nil) {
+			last = Masked(status.Unobserved(objects, last, err), plan.Mask)
 			progress(last)
-			if !slices.ContainsFunc(last, func(status Status) bool { return !status.Settled() }) {
+		}
+		if err == nil {
+			last, answered = Masked(statuses, plan.Mask), time.Now()
+			progress(last)
+			if !slices.ContainsFunc(last, func(seen Status) bool { return !seen.Settled() }) {
 				return last, nil
 			}
 		}
 		// A large fleet is asked less often.
-		if !pause.For(ctx, max(statusPoll, 2*time.Since(began))) {
+		if !pause.For(ctx, min(max(statusPoll, 2*time.Since(began)), longestPoll)) {
 			return last, context.Cause(ctx)
 		}
 	}

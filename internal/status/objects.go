@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -18,20 +19,17 @@ func (c Observer) StatusOf(ctx context.Context, objects []*unstructured.Unstruct
 	statuses := map[v1alpha1.Ref]Status{}
 	namespaces := map[string]bool{}
 	for _, object := range objects {
-		ref := v1alpha1.RefOf(object)
-		rendered := v1alpha1.IsRendered(object.GetLabels())
-		switch {
-		case object.GetLabels()[v1alpha1.LabelRuntime] == v1alpha1.HeadroomRuntime: // Its pods are meant to give way.
-		case rendered && (ref.Kind == "Deployment" || ref.Kind == "Job" || object.GetLabels()[v1alpha1.LabelMetal] != ""):
-			statuses[ref] = Status{Object: ref, Service: object.GetLabels()[v1alpha1.LabelService], Phase: PhaseMissing, Message: "not applied"}
-			namespaces[ref.Namespace] = true
-		case !rendered && ref.Stage() == 3 && ref.Kind != "Service":
-			status, err := c.statusOfOther(ctx, object)
-			if err != nil {
-				return nil, err
-			}
-			statuses[ref] = status
+		status, awaited := missing(object)
+		if !awaited {
+			continue
 		}
+		var err error
+		if v1alpha1.IsRendered(object.GetLabels()) {
+			namespaces[object.GetNamespace()] = true
+		} else if status, err = c.statusOfOther(ctx, object, status); err != nil {
+			return nil, fmt.Errorf("%s: %w", status.Object, err)
+		}
+		statuses[status.Object] = status
 	}
 	for namespace := range namespaces {
 		observed, err := c.Observe(ctx, namespace, "")
@@ -47,8 +45,42 @@ func (c Observer) StatusOf(ctx context.Context, objects []*unstructured.Unstruct
 	return slices.SortedFunc(maps.Values(statuses), func(a, b Status) int { return a.Object.Compare(b.Object) }), nil
 }
 
-func (c Observer) statusOfOther(ctx context.Context, desired *unstructured.Unstructured) (Status, error) {
-	status := Status{Object: v1alpha1.RefOf(desired), Phase: PhaseMissing, Message: "not applied", Desired: 1}
+// missing returns the status of an object that does not exist, and false for one that nobody waits for.
+func missing(object *unstructured.Unstructured) (_ Status, awaited bool) {
+	ref, labels := v1alpha1.RefOf(object), object.GetLabels()
+	status := Status{Object: ref, Phase: PhaseMissing, Message: "not applied"}
+	switch {
+	case labels[v1alpha1.LabelRuntime] == v1alpha1.HeadroomRuntime:
+		return status, false // Its pods are meant to give way.
+	case v1alpha1.IsRendered(labels):
+		status.Service = labels[v1alpha1.LabelService]
+		return status, ref.Kind == "Deployment" || ref.Kind == "Job" || labels[v1alpha1.LabelMetal] != ""
+	}
+	status.Desired = 1
+	return status, ref.Stage() == 3 && ref.Kind != "Service"
+}
+
+// Unobserved returns the statuses of some objects while the cluster cannot be asked. last may be nil.
+func Unobserved(objects []*unstructured.Unstructured, last []Status, cause error) []Status {
+	statuses := slices.Clone(last)
+	if last == nil {
+		for _, object := range objects {
+			if status, awaited := missing(object); awaited {
+				status.Phase = PhaseProgressing
+				statuses = append(statuses, status)
+			}
+		}
+	}
+	for i := range statuses {
+		if status := &statuses[i]; !status.Settled() {
+			status.Reason, status.Download = "Unobserved", nil
+			status.Message = fmt.Sprintf("cannot be observed: %s; check the API server", cause)
+		}
+	}
+	return statuses
+}
+
+func (c Observer) statusOfOther(ctx context.Context, desired *unstructured.Unstructured, status Status) (Status, error) {
 	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(desired.GroupVersionKind())
 	if err := c.Get(ctx, client.ObjectKeyFromObject(desired), live); err != nil {
@@ -56,7 +88,9 @@ func (c Observer) statusOfOther(ctx context.Context, desired *unstructured.Unstr
 	}
 	result, err := kstatus.Compute(live)
 	if err != nil {
-		return status, err
+		status.Phase, status.Reason = PhaseFailed, "UnreadableStatus"
+		status.Message = fmt.Sprintf("its status is not of the usual form (%s); apply it without --wait", err)
+		return status, nil
 	}
 	status.Phase, status.Message = PhaseProgressing, result.Message
 	switch result.Status {
