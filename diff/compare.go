@@ -140,6 +140,10 @@ func (p *planner) rejected(it *item, err error) error {
 	verdict := apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
 	remedy := ""
 	switch {
+	case apierrors.IsForbidden(err) && apierror.LacksNamespace(err):
+		namespace := v1alpha1.Ref{Kind: "Namespace", Name: it.Object.Namespace}
+		p.refuse(v1alpha1.ClassIncomplete, namespace, "is being deleted", "apply again when it is gone")
+		return nil
 	case apierror.IsDenial(err):
 		remedy = "change it to meet that policy, or ask the cluster's administrator"
 	case !verdict && !malformed && !apierrors.IsRequestEntityTooLargeError(err):

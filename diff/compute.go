@@ -29,6 +29,8 @@ type Desired struct {
 	Models []v1alpha1.Ref
 	// Gaps are the files of the input that were blank or unreadable. With any, a plan that would prune is refused.
 	Gaps []string
+	// Assumed services might render differently if the gaps were filled. They may be created, but not changed.
+	Assumed []client.ObjectKey
 	// Spared objects are not pruned now, each for the reason given. They keep their companions, and what they refer to.
 	Spared map[v1alpha1.Ref]string
 }
@@ -106,7 +108,8 @@ func Compute(ctx context.Context, c client.Client, desired Desired, options Opti
 	if err := p.planPrune(ctx); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(p.checkOperator(ctx), p.checkWatches(ctx), p.checkDependencies(ctx)); err != nil {
+	err = cmp.Or(p.checkOperator(ctx), p.checkWatches(ctx), p.checkDependencies(ctx), p.checkAssumed(ctx, desired))
+	if err != nil {
 		return nil, err
 	}
 	return p.finish(), nil

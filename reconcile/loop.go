@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/apierror"
 	"github.com/llmkube/llmkube/internal/panics"
 )
 
@@ -28,6 +29,9 @@ const (
 func RetryAfter(err error, failures int) time.Duration {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return SourceRetry
+	}
+	if apierror.LacksNamespace(err) {
+		return IncompleteRetry
 	}
 	if problems, ok := errors.AsType[v1alpha1.Problems](err); ok {
 		switch problems.Class() {

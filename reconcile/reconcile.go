@@ -6,10 +6,13 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/panics"
+	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/render"
 )
 
@@ -21,6 +24,10 @@ type Source interface {
 // Specs are what a Source found.
 type Specs struct {
 	render.Input
+	// Gaps name the files that were blank or unreadable. With any, nothing is pruned.
+	Gaps []string
+	// Assumed specs might render differently if the gaps were filled, so what runs under their names is not changed.
+	Assumed []v1alpha1.Ref
 	// Resolve adds positions, and the source's own problems, to those found later. It may be nil.
 	Resolve func(v1alpha1.Problems) v1alpha1.Problems
 }
@@ -61,25 +68,26 @@ type Outcome struct {
 }
 
 // Pass renders the specs of a source, plans the changes to a target, and applies them.
-// If a problem stops it, the error is Outcome.Problems.
+// If a problem stops it, the error is Outcome.Problems. A panic becomes an error too.
 func Pass(ctx context.Context, source Source, target Target, options Options) (outcome Outcome, err error) {
-	specs, err := source.Load(ctx)
+	defer panics.Recover(&err)
+	loaded, err := source.Load(ctx)
 	if err != nil {
 		return outcome, err
 	}
 
-	objects, found := render.Render(specs.Input)
-	if outcome.Problems = specs.resolve(found); outcome.Problems.HasErrors() {
+	objects, found := render.Render(loaded.Input)
+	if outcome.Problems = loaded.resolve(found); outcome.Problems.HasErrors() {
 		return outcome, outcome.Problems
 	}
 	if outcome.Objects = objects; options.Until == Render {
 		return outcome, nil
 	}
 
-	if outcome.Plan, err = target.Plan(ctx, specs.desired(objects)); err != nil {
+	if outcome.Plan, err = target.Plan(ctx, loaded.desired(objects)); err != nil {
 		return outcome, err
 	}
-	if outcome.Problems = specs.resolve(append(found, outcome.Plan.Problems...)); outcome.Problems.HasErrors() {
+	if outcome.Problems = loaded.resolve(append(found, outcome.Plan.Problems...)); outcome.Problems.HasErrors() {
 		return outcome, outcome.Problems
 	}
 	if options.Approve != nil {
@@ -101,7 +109,10 @@ func (s Specs) resolve(problems v1alpha1.Problems) v1alpha1.Problems {
 }
 
 func (s Specs) desired(objects []*unstructured.Unstructured) diff.Desired {
-	desired := diff.Desired{Objects: objects}
+	desired := diff.Desired{Objects: objects, Gaps: s.Gaps}
+	for _, spec := range s.Assumed {
+		desired.Assumed = append(desired.Assumed, types.NamespacedName{Namespace: spec.Namespace, Name: specs.ServiceOf(spec)})
+	}
 	for _, model := range s.Models {
 		if s.Only == nil || *s.Only == model.Ref() {
 			desired.Models = append(desired.Models, model.Ref())

@@ -149,6 +149,7 @@ func (f *fleet) checkNodePorts(servers []*server) {
 		// A dry run misses this, as neither Service exists yet.
 		if other, ok := taken[*port]; ok {
 			s.report.Error("spec.endpoint.nodePort", "is also that of "+other.String(), "give each its own")
+			f.problems.About(other).Error("spec.endpoint.nodePort", "is also that of "+s.origin.String(), "give each its own")
 		}
 		taken[*port] = s.origin
 	}

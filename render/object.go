@@ -58,7 +58,9 @@ func (f *fleet) claimName(origin, ref v1alpha1.Ref) {
 	case taken && other.Kind == origin.Kind && other.Name == origin.Name:
 		f.problems.About(origin).Error("metadata.name", "is defined twice", "remove or rename one")
 	case taken:
+		// Either may be the newcomer, so a watch must hold back both.
 		f.problems.About(origin).Error("metadata.name", ref.String()+" would also be written by "+other.String(), "rename one of them")
+		f.problems.About(other).Error("metadata.name", ref.String()+" would also be written by "+origin.String(), "rename one of them")
 	}
 	f.origins[key] = origin
 }

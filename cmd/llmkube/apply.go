@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,8 +13,6 @@ import (
 	"github.com/llmkube/llmkube/internal/ui"
 	"github.com/llmkube/llmkube/reconcile"
 )
-
-var errTimeout = errors.New("--timeout has run out")
 
 func (a *app) applyCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -39,7 +36,7 @@ Exit status: 0 for success, 1 if with --wait a service did not become ready,
 	output, failOn := addOutput(command, "text", "json"), addFailOn(command)
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		ctx, cancel := withTimeout(command.Context(), *timeout)
+		ctx, cancel := a.withTimeout(command.Context(), *timeout)
 		defer cancel()
 		flags.json, flags.failOn = output.value == "json", *failOn
 		return a.eachCluster(ctx, where, input, *options, func(s *session, specs reconcile.Specs) (any, error) {
@@ -70,15 +67,8 @@ type applyReport struct {
 	Error     string             `json:"error,omitempty"`
 }
 
-func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeoutCause(ctx, timeout, errTimeout)
-}
-
 // carryOut says what a plan will do, does it, and prints what was done.
-func (a *app) carryOut(ctx context.Context, source reconcile.Source, s *session, flags applyFlags) (applyReport, error) {
+func (a *app) carryOut(ctx context.Context, source reconcile.Source, s *session, flags applyFlags) (*applyReport, error) {
 	s.target.ApplyOptions.Report = func(event apply.Event) { a.printEvent(event, flags) }
 	options := reconcile.Options{Until: reconcile.Apply, Approve: func(outcome reconcile.Outcome) error {
 		a.messages.Consequences(outcome.Plan)
@@ -88,14 +78,15 @@ func (a *app) carryOut(ctx context.Context, source reconcile.Source, s *session,
 		options.Until = reconcile.Plan
 	}
 	outcome, err := a.pass(ctx, source, s, options)
-	report := applyReport{DryRun: flags.dryRun, Done: append([]apply.Event{}, outcome.Result.Done...), Services: []diff.Consequence{}, Problems: outcome.Problems}
+	report := &applyReport{
+		DryRun: flags.dryRun, Done: append([]apply.Event{}, outcome.Result.Done...),
+		Services: []diff.Consequence{}, Problems: outcome.Problems,
+	}
 	if outcome.Plan != nil {
 		report.Unchanged, report.Services = outcome.Plan.Count(diff.Unchanged), outcome.Plan.Services
 	}
 	if err != nil {
-		if report.Error = a.plan.Mask(err.Error()); errors.Is(err, exitNeedsApproval) {
-			report.Error = "needs approval"
-		}
+		report.Error = a.errorText(err)
 		if len(report.Done) > 0 {
 			a.messages.Say("stopped after %s; running the command again does the rest", ui.Count(len(report.Done), "change"))
 		}
@@ -111,7 +102,24 @@ func (a *app) carryOut(ctx context.Context, source reconcile.Source, s *session,
 	if flags.wait {
 		report.Statuses, err = a.wait(ctx, s, outcome.Plan)
 	}
+	if flags.wait && len(outcome.Plan.Kept) > 0 {
+		s.afterAll = func() error {
+			done, err := a.deleteKept(ctx, source, s, outcome.Plan, flags.failOn)
+			report.Done, report.Error = append(report.Done, done...), a.errorText(err)
+			return err
+		}
+	}
 	return report, err
+}
+
+func (a *app) errorText(err error) string {
+	switch {
+	case err == nil:
+		return ""
+	case errors.Is(err, exitNeedsApproval):
+		return "needs approval"
+	}
+	return a.plan.Mask(err.Error())
 }
 
 func (a *app) printEvent(event apply.Event, flags applyFlags) {
@@ -124,18 +132,4 @@ func (a *app) printEvent(event apply.Event, flags applyFlags) {
 	default:
 		a.out.Done(event, "")
 	}
-}
-
-func (a *app) wait(ctx context.Context, s *session, plan *diff.Plan) ([]apply.Status, error) {
-	statuses, err := apply.Wait(ctx, s.target.Access, plan, a.messages.Progress().Update)
-	if err != nil && !errors.Is(err, errTimeout) {
-		return statuses, fmt.Errorf("applied, but cannot wait: %w", err)
-	}
-	if err != nil {
-		a.messages.Error(err.Error() + "; the rollout goes on in the cluster")
-	}
-	if a.messages.NotReady(statuses) > 0 || err != nil {
-		return statuses, exitNegative
-	}
-	return statuses, nil
 }

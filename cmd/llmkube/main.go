@@ -11,14 +11,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	_ "golang.org/x/crypto/x509roots/fallback" // for the image, which has no certificates of its own
-	"k8s.io/klog/v2"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/panics"
+	"github.com/llmkube/llmkube/internal/telemetry"
 	"github.com/llmkube/llmkube/internal/ui"
 )
 
@@ -51,9 +50,7 @@ type app struct {
 func main() { os.Exit(run()) }
 
 func run() int {
-	// The libraries' own logs would repeat our errors, unmasked.
-	klog.SetLogger(logr.Discard())
-	ctrllog.SetLogger(logr.Discard())
+	telemetry.CaptureLibraries() // Their own logs would repeat our errors, unmasked.
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, out: ui.New(os.Stdout), messages: ui.New(os.Stderr)}
 	ctx, interrupt := context.WithCancelCause(context.Background())
 	defer interrupt(nil)
@@ -67,6 +64,9 @@ func run() int {
 	return int(a.conclude(ctx, root.ExecuteContext(ctx)))
 }
 
+// gracePeriod is how long a command has to return once its context has ended. Not all that it calls can be cancelled.
+const gracePeriod = 2 * time.Second
+
 // longRunning marks commands that take their time to shut down.
 const longRunning = "long-running"
 
@@ -78,7 +78,7 @@ func cancelOnSignal(interrupt context.CancelCauseFunc, patient bool) {
 		signal.Stop(signals) // A second one ends the process at once.
 		interrupt(errInterrupted)
 		if !patient {
-			time.Sleep(2 * time.Second) // A read of standard input cannot be cancelled.
+			time.Sleep(gracePeriod)
 			os.Exit(int(exitInterrupted))
 		}
 	}()
@@ -97,6 +97,9 @@ func (a *app) conclude(ctx context.Context, err error) exitCode {
 		return exitInterrupted
 	}
 	a.messages.Error(a.plan.Mask(err.Error()))
+	if caught, ok := errors.AsType[*panics.Error](err); ok {
+		a.messages.Say("%s", caught.Stack)
+	}
 	return exitError
 }
 

@@ -8,16 +8,20 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/reconcile"
 )
 
 // session is one command's connection to one cluster.
 type session struct {
+	tour   *tour
 	target reconcile.Cluster
 	// context is set if the cluster is one of several.
 	context string
+	// afterAll, if set, is work that waits until every cluster has been visited.
+	afterAll func() error
+	// told holds the findings that an earlier pass has printed.
+	told v1alpha1.Problems
 	// warnings are the API server's. They wait for the plan, which can mask them.
 	mutex    sync.Mutex
 	warnings []string
@@ -26,15 +30,18 @@ type session struct {
 
 const requestTimeout = time.Minute
 
-func connect(address clusters.Address, namespace string, options diff.Options) (*session, error) {
+func (t *tour) connect(ctx context.Context, address clusters.Address) (*session, error) {
 	config, contextNamespace, err := address.Load()
 	if err != nil {
 		return nil, err
 	}
-	options.Namespace = cmp.Or(namespace, contextNamespace)
-	s := &session{target: reconcile.Cluster{PlanOptions: options}}
+	s := &session{tour: t, target: reconcile.Cluster{PlanOptions: t.options}}
+	s.target.PlanOptions.Namespace = cmp.Or(t.namespace, contextNamespace)
 	config.Timeout, config.WarningHandlerWithContext = requestTimeout, clusters.Warnings(s.warn)
-	s.target.Access, err = clusters.Connect(config)
+	clusters.OnSlow(config, slowAfter, func() {
+		t.messages.Say("no answer from the API server for %s; check that it and its admission webhooks can be reached", slowAfter)
+	})
+	s.target.Access, err = clusters.ConnectWithin(ctx, config)
 	return s, err
 }
 
@@ -53,7 +60,10 @@ func (a *app) pass(ctx context.Context, source reconcile.Source, s *session, opt
 	approve := options.Approve
 	options.Approve = func(outcome reconcile.Outcome) error {
 		a.plan = outcome.Plan
-		a.messages.Problems(outcome.Problems)
+		a.messages.Problems(slices.DeleteFunc(slices.Clone(outcome.Problems), func(p v1alpha1.Problem) bool {
+			return slices.Contains(s.told, p)
+		}))
+		s.told = outcome.Problems
 		a.printServerWarnings(s)
 		if approve == nil {
 			return nil
@@ -61,7 +71,7 @@ func (a *app) pass(ctx context.Context, source reconcile.Source, s *session, opt
 		return approve(outcome)
 	}
 	defer a.printServerWarnings(s)
-	return reconcile.Pass(ctx, source, s.target, options)
+	return reconcile.Pass(ctx, source, s.tour.placement.Target(s.context, s.target, s.tour.reach), options)
 }
 
 func (a *app) printServerWarnings(s *session) {

@@ -61,6 +61,7 @@ a Git repository or the cluster's custom resources. Of several replicas, one lea
 		if err := w.check(command); err != nil {
 			return err
 		}
+		telemetry.LogLibraries(w.Log, diff.NewMask(nil))
 		if w.metal.enabled {
 			return w.metal.run(command.Context(), w, *metricsAddress)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -25,6 +26,13 @@ var (
 // LacksWriteAccess reports whether authorization, and not admission, refused a write.
 func LacksWriteAccess(err error) bool {
 	return apierrors.IsForbidden(err) && unauthorized.MatchString(err.Error())
+}
+
+// LacksNamespace reports whether a write failed because its namespace is absent or being deleted.
+func LacksNamespace(err error) bool {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	absent := answered && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces"
+	return absent || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
 // IsDenial reports whether an admission policy or webhook refused a request.

@@ -1,11 +1,14 @@
-// Package clusters turns kubeconfigs into clients.
+// Package clusters turns kubeconfigs into clients, and spreads one run over several clusters.
 package clusters
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"reflect"
 	"time"
 
 	"k8s.io/client-go/kubernetes/scheme"
@@ -13,11 +16,15 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/llmkube/llmkube/apply"
 )
 
-const dialTimeout = 10 * time.Second
+const (
+	dialTimeout      = 10 * time.Second
+	discoveryTimeout = 25 * time.Second
+)
 
 // Address names a cluster as kubectl's flags do. Empty fields mean kubectl's defaults.
 type Address struct{ Kubeconfig, Context string }
@@ -41,6 +48,31 @@ func (a Address) Load() (*rest.Config, string, error) {
 	return config, namespace, err
 }
 
+// Changes returns a function that reports whether the kubeconfig leads elsewhere than it does now.
+func (a Address) Changes() func() bool {
+	before := a.fingerprint()
+	return func() bool {
+		now := a.fingerprint()
+		// A file that cannot be read just now is no reason to drop a working connection.
+		return now != nil && !reflect.DeepEqual(now, before)
+	}
+}
+
+// fingerprint leaves out a token that comes from a file, which the client rereads by itself.
+func (a Address) fingerprint() []any {
+	config, namespace, err := a.Load()
+	if err != nil {
+		return nil
+	}
+	if config.BearerTokenFile != "" {
+		config.BearerToken = ""
+	}
+	return []any{
+		config.Host, namespace, config.TLSClientConfig,
+		config.BearerToken, config.BearerTokenFile, config.Impersonate, fmt.Sprint(config.ExecProvider),
+	}
+}
+
 // Contexts lists the contexts of the kubeconfig, for shell completion.
 func (a Address) Contexts() []string {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
@@ -56,11 +88,24 @@ func (a Address) Contexts() []string {
 
 // Connect returns clients that share one connection. It makes no request.
 func Connect(config *rest.Config) (apply.Cluster, error) {
+	return ConnectWithin(context.Background(), config)
+}
+
+// ConnectWithin is Connect, with a context for discovery, whose callers cannot give it one.
+func ConnectWithin(ctx context.Context, config *rest.Config) (apply.Cluster, error) {
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return apply.Cluster{}, err
 	}
-	objects, err := client.New(config, client.Options{HTTPClient: httpClient, Scheme: scheme.Scheme})
+	transport := cmp.Or(httpClient.Transport, http.DefaultTransport)
+	bounded := roundTripper(func(request *http.Request) (*http.Response, error) {
+		return transport.RoundTrip(request.WithContext(ctx))
+	})
+	mapper, err := apiutil.NewDynamicRESTMapper(config, &http.Client{Transport: bounded, Timeout: discoveryTimeout})
+	if err != nil {
+		return apply.Cluster{}, err
+	}
+	objects, err := client.New(config, client.Options{HTTPClient: httpClient, Scheme: scheme.Scheme, Mapper: mapper})
 	if err != nil {
 		return apply.Cluster{}, err
 	}

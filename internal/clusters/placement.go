@@ -2,13 +2,10 @@ package clusters
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,9 +14,10 @@ import (
 	"github.com/llmkube/llmkube/render"
 )
 
-// placement returns nil for an object that goes to every cluster.
-func placement(object metav1.Object) []string {
-	return strings.FieldsFunc(object.GetAnnotations()[v1alpha1.AnnotationClusters], func(r rune) bool { return r == ',' || r == ' ' })
+// clustersOf returns nil for an object that goes to every cluster.
+func clustersOf(object metav1.Object) []string {
+	names := object.GetAnnotations()[v1alpha1.AnnotationClusters]
+	return strings.FieldsFunc(names, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
 func goesTo(names []string, cluster string) bool {
@@ -27,7 +25,7 @@ func goesTo(names []string, cluster string) bool {
 }
 
 func placed[T metav1.Object](objects []T, cluster string) []T {
-	return slices.DeleteFunc(slices.Clone(objects), func(object T) bool { return !goesTo(placement(object), cluster) })
+	return slices.DeleteFunc(slices.Clone(objects), func(object T) bool { return !goesTo(clustersOf(object), cluster) })
 }
 
 // Place returns the share of an input that goes to one cluster. A service with no
@@ -35,11 +33,11 @@ func placed[T metav1.Object](objects []T, cluster string) []T {
 func Place(input render.Input, cluster string) render.Input {
 	models := map[client.ObjectKey][]string{}
 	for _, model := range input.Models {
-		models[client.ObjectKeyFromObject(model)] = placement(model)
+		models[client.ObjectKeyFromObject(model)] = clustersOf(model)
 	}
 	usedHere := map[client.ObjectKey]bool{}
 	input.Services = slices.DeleteFunc(slices.Clone(input.Services), func(service *v1alpha1.InferenceService) bool {
-		names := placement(service)
+		names := clustersOf(service)
 		if len(names) == 0 {
 			names = models[client.ObjectKey{Namespace: service.Namespace, Name: service.Spec.ModelRef}]
 		}
@@ -51,41 +49,58 @@ func Place(input render.Input, cluster string) render.Input {
 	})
 	input.Models = slices.DeleteFunc(slices.Clone(input.Models), func(model *v1alpha1.Model) bool {
 		here, used := usedHere[client.ObjectKeyFromObject(model)]
-		return !here && (used || !goesTo(placement(model), cluster))
+		return !here && (used || !goesTo(clustersOf(model), cluster))
 	})
-	input.Routers, input.Headrooms, input.Objects = placed(input.Routers, cluster), placed(input.Headrooms, cluster), placed(input.Objects, cluster)
+	input.Routers = placed(input.Routers, cluster)
+	input.Headrooms = placed(input.Headrooms, cluster)
+	input.Objects = placed(input.Objects, cluster)
 	return input
 }
 
-// CheckPlacement warns of annotations that name none of some known contexts. With none known, any is idle.
-func CheckPlacement(input render.Input, known []string) v1alpha1.Problems {
-	var problems v1alpha1.Problems
+// Placement is one input, for a run on one cluster or on several.
+type Placement struct {
+	Input render.Input
+	// Problems are warnings of annotations that can have no effect.
+	Problems v1alpha1.Problems
+	several  bool
+}
+
+// NewPlacement takes the contexts of the kubeconfig, or nil for a run without --contexts.
+func NewPlacement(input render.Input, contexts []string) *Placement {
+	p := &Placement{Input: input, several: contexts != nil}
+	const field = "metadata.annotations[" + v1alpha1.AnnotationClusters + "]"
 	for ref, object := range input.All() {
-		for _, name := range placement(object) {
-			report, field := problems.About(ref), "metadata.annotations["+v1alpha1.AnnotationClusters+"]"
-			if known == nil {
-				report.Warn(field, "has no effect without --contexts", "name the clusters with that flag")
+		for _, name := range clustersOf(object) {
+			if !p.several {
+				p.Problems.About(ref).Warn(field, "has no effect without --contexts", "name the clusters with that flag")
 				break
-			} else if !slices.Contains(known, name) {
-				report.Warn(field, fmt.Sprintf("the kubeconfig has no context %.64q, so nothing is pruned", name), cmp.Or(suggest.DidYouMean(name, known), "add it"))
+			}
+			if !slices.Contains(contexts, name) {
+				p.Problems.About(ref).Warn(field, fmt.Sprintf("the kubeconfig has no context %.64q, so nothing is pruned", name),
+					cmp.Or(suggest.DidYouMean(name, contexts), "add it"))
 			}
 		}
 	}
-	return problems
+	return p
 }
 
-// ErrNoNodes marks a cluster that could run nothing.
-var ErrNoNodes = errors.New("it has no nodes")
+// Misplaced reports whether something goes to a cluster that is not known, which may be a slip for one that is.
+func (p *Placement) Misplaced() bool { return p.several && len(p.Problems) > 0 }
 
-// CheckNodes fails for a cluster that is down or has no nodes.
-func CheckNodes(ctx context.Context, c client.Reader) error {
-	nodes := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
-	switch err := c.List(ctx, nodes, client.Limit(1)); {
-	case apierrors.IsForbidden(err):
-		return nil
-	case err == nil && len(nodes.Items) == 0:
-		return ErrNoNodes
-	default:
-		return err
+// Share returns what goes to one cluster.
+func (p *Placement) Share(cluster string) render.Input {
+	if !p.several {
+		return p.Input
 	}
+	return Place(p.Input, cluster)
+}
+
+// named lists the clusters that annotations name.
+func (p *Placement) named() []string {
+	var names []string
+	for _, object := range p.Input.All() {
+		names = append(names, clustersOf(object)...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

@@ -16,11 +16,16 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
+// requestLimit bounds a request for a long Lease, so that a failure is known soon.
+const requestLimit = 20 * time.Second
+
 // Lease says what to contend for.
 type Lease struct {
 	Namespace, Name string
-	// Duration is how long others wait for a leader that has gone silent. It stops after two thirds of that.
+	// Duration is how long others wait for a leader that has gone silent. It stops before that.
 	Duration time.Duration
+	// Report hears why the Lease cannot be read or written, and nil when it can.
+	Report func(error)
 }
 
 func newIdentity() string {
@@ -32,17 +37,18 @@ func newIdentity() string {
 // no longer does, and then contends again. It returns when its own context ends.
 func Run(ctx context.Context, config *rest.Config, lease Lease, lead func(context.Context)) error {
 	config = rest.CopyConfig(config)
-	config.Timeout = lease.Duration / 3 // One hung request must not use up the time for renewing.
+	config.Timeout = min(lease.Duration/3, requestLimit) // One hung request must not use up the time for renewing.
 	leases, err := coordinationv1.NewForConfig(config)
 	if err != nil {
 		return err
 	}
 	lock := &resourcelock.LeaseLock{
-		LeaseMeta: metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name}, Client: leases,
+		LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
 		LockConfig: resourcelock.ResourceLockConfig{Identity: newIdentity()},
+		Client:     leases,
 	}
 	for ctx.Err() == nil {
-		if err := term(ctx, lock, lease.Duration, lead); err != nil {
+		if err := contend(ctx, lock, lease, lead); err != nil {
 			return err
 		}
 	}
@@ -50,11 +56,16 @@ func Run(ctx context.Context, config *rest.Config, lease Lease, lead func(contex
 	return nil
 }
 
-// term contends once, and returns when the work of that term has stopped.
-func term(ctx context.Context, lock resourcelock.Interface, duration time.Duration, lead func(context.Context)) error {
+// contend waits for one term, and returns when the work of that term has stopped.
+func contend(ctx context.Context, lock resourcelock.Interface, lease Lease, lead func(context.Context)) error {
+	ctx, t := newTerm(ctx, lease.Duration)
+	defer t.end()
 	var working sync.Mutex
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: duration, RenewDeadline: duration * 2 / 3, RetryPeriod: duration / 7,
+		Lock:          &watchedLock{Interface: lock, term: t, report: lease.Report},
+		LeaseDuration: lease.Duration,
+		RenewDeadline: lease.Duration * 2 / 3,
+		RetryPeriod:   lease.Duration / 7,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(ctx context.Context) {
 				working.Lock()

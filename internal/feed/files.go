@@ -1,4 +1,3 @@
-// Package feed reads specs again whenever their files or their repository change.
 package feed
 
 import (
@@ -14,38 +13,48 @@ import (
 	"github.com/llmkube/llmkube/internal/pause"
 )
 
-// Update is one reading.
-type Update struct {
-	// Bundle is nil if Err is set.
-	Bundle *manifest.Bundle
-	// Revision is the commit, for a repository.
-	Revision string
-	Err      error
-}
-
-// Feed publishes a first reading, and another on each change, until the context ends.
-type Feed func(ctx context.Context, publish func(Update))
-
 // settleTime is how long files must rest before a reading counts, as a save may take several writes.
 const settleTime = 300 * time.Millisecond
 
+const longestPoll = 3 * time.Second
+
 // Files polls what a reading touched. Unlike notifications, that sees through
 // renames, swapped links and network file systems.
-func Files(options manifest.Options) Feed {
-	return func(ctx context.Context, publish func(Update)) {
-		for ctx.Err() == nil {
-			touched := &recorder{FileSystem: filesys.MakeFsOnDisk(), seen: map[string]fs.FileInfo{}}
-			options.FS = touched
-			bundle := manifest.Load(options)
-			if pause.For(ctx, settleTime); touched.changed() {
-				continue
-			}
-			// A file with nothing in it is about to be written.
-			bundle.Input.Partial = bundle.Input.Partial || touched.sawEmptyFile
-			publish(Update{Bundle: bundle})
-			for began := time.Now(); ctx.Err() == nil && !touched.changed(); began = time.Now() {
-				pause.For(ctx, max(settleTime, 300*time.Since(began)))
-			}
+func Files(options manifest.Options) *Feed { return newFeed(&files{options: options}) }
+
+type files struct {
+	options manifest.Options
+	// touched is what the last reading used. It is nil if that did not finish.
+	touched *recorder
+}
+
+func (f *files) read(ctx context.Context) Update {
+	if f.touched != nil && !f.touched.changed() {
+		return Update{}
+	}
+	f.touched = nil
+	for ctx.Err() == nil {
+		touched := &recorder{FileSystem: manifest.Disk(f.options), seen: map[string]fs.FileInfo{}}
+		options := f.options
+		options.FS = touched
+		bundle := manifest.Load(options)
+		if pause.For(ctx, settleTime) && !touched.changed() {
+			f.touched = touched
+			return Update{Bundle: bundle}
+		}
+	}
+	return Update{Err: ctx.Err()}
+}
+
+func (f *files) wait(ctx context.Context) {
+	if f.touched == nil {
+		pause.For(ctx, slowAfter)
+		return
+	}
+	for began := time.Now(); !f.touched.changed(); began = time.Now() {
+		// Many files are looked at less often.
+		if !pause.For(ctx, min(max(settleTime, 300*time.Since(began)), longestPoll)) {
+			return
 		}
 	}
 }
@@ -53,8 +62,7 @@ func Files(options manifest.Options) Feed {
 // recorder notes each path as it was when it was first used. One that is absent is nil.
 type recorder struct {
 	filesys.FileSystem
-	seen         map[string]fs.FileInfo
-	sawEmptyFile bool
+	seen map[string]fs.FileInfo
 }
 
 func (r *recorder) note(name string) string {
@@ -82,18 +90,20 @@ func (r *recorder) CleanedAbs(name string) (filesys.ConfirmedDir, string, error)
 	return r.FileSystem.CleanedAbs(name)
 }
 
-func (r *recorder) Open(name string) (filesys.File, error) {
-	info := r.seen[r.note(name)]
-	r.sawEmptyFile = r.sawEmptyFile || info != nil && info.Size() == 0
-	return r.FileSystem.Open(name)
-}
+func (r *recorder) Open(name string) (filesys.File, error) { return r.FileSystem.Open(r.note(name)) }
 
 func (r *recorder) changed() bool {
 	for name, before := range r.seen {
-		now, _ := os.Stat(name)
-		if (now == nil) != (before == nil) || now != nil && (!os.SameFile(now, before) || now.Size() != before.Size() || !now.ModTime().Equal(before.ModTime()) || now.Mode() != before.Mode()) {
+		if now, _ := os.Stat(name); !same(before, now) {
 			return true
 		}
 	}
 	return false
+}
+
+func same(a, b fs.FileInfo) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && a.Mode() == b.Mode()
 }

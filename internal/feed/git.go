@@ -37,21 +37,36 @@ type Repository struct {
 }
 
 // Git polls a repository, and fetches a commit into memory only when its ref has moved.
-func Git(repository Repository, options manifest.Options) Feed {
-	return func(ctx context.Context, publish func(Update)) {
-		for seen := plumbing.ZeroHash; ctx.Err() == nil; pause.For(ctx, repository.Interval) {
-			files, head, commit, err := repository.fetch(ctx, seen)
-			switch {
-			case err != nil && ctx.Err() == nil:
-				seen = plumbing.ZeroHash
-				publish(Update{Err: fmt.Errorf("fetching the repository: %w", err)})
-			case files != nil:
-				seen, options.FS, options.Root = head, files, files.Root
-				publish(Update{Bundle: manifest.Load(options.At(cmp.Or(strings.Trim(repository.Path, "/"), "."))), Revision: commit.String()})
-			}
-		}
-	}
+func Git(repository Repository, options manifest.Options) *Feed {
+	return newFeed(&commits{repository: repository, options: options})
 }
+
+type commits struct {
+	repository Repository
+	options    manifest.Options
+	// seen is where the ref was at the last reading, if that succeeded.
+	seen plumbing.Hash
+}
+
+func (c *commits) read(ctx context.Context) Update {
+	seen := c.seen
+	c.seen = plumbing.ZeroHash
+	files, head, commit, err := c.repository.fetch(ctx, seen)
+	if err != nil {
+		return Update{Err: fmt.Errorf("fetching the repository: %w; check --git, --ref and the credentials", err)}
+	}
+	var update Update
+	if files != nil {
+		options := c.options
+		options.FS, options.Root = files, files.Root
+		path := cmp.Or(strings.Trim(c.repository.Path, "/"), ".")
+		update = Update{Bundle: manifest.Load(options.At(path)), Revision: commit.String()}
+	}
+	c.seen = head
+	return update
+}
+
+func (c *commits) wait(ctx context.Context) { pause.For(ctx, c.repository.Interval) }
 
 // fetch returns no files if the ref is still at the seen hash.
 func (r Repository) fetch(ctx context.Context, seen plumbing.Hash) (files *gitfs.FS, head, commit plumbing.Hash, err error) {

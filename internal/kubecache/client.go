@@ -40,6 +40,8 @@ type Client struct {
 	stores, absent, forbidden sync.Map
 	// followed holds the kinds of passed-through objects.
 	followed sync.Map
+	// failures holds the error of each informer that has one.
+	failures sync.Map
 	// starting guards newest, the informer that was made last.
 	starting sync.Mutex
 	newest   toolscache.SharedIndexInformer

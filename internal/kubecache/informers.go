@@ -118,7 +118,7 @@ func (c *Client) mayList(ctx context.Context, kind schema.GroupVersionKind) (boo
 func (c *Client) newInformer(
 	source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
 ) toolscache.SharedIndexInformer {
-	c.newest = toolscache.NewSharedIndexInformer(source, example, resync, indexers)
+	c.newest = toolscache.NewSharedIndexInformer(c.noticingFailures(source), example, resync, indexers)
 	return c.newest
 }
 
@@ -129,11 +129,12 @@ func (c *Client) follow(
 	c.starting.Lock()
 	defer c.starting.Unlock()
 	c.newest = nil
+	kind := example.GetObjectKind().GroupVersionKind()
 	if _, err := in.GetInformer(ctx, example); err != nil || c.newest == nil {
 		return nil, errors.Join(err, in.RemoveInformer(ctx, example), errors.New("its cache did not fill"))
 	}
 	_, err := c.newest.AddEventHandler(eventsTo(on))
-	return &Store{Indexer: c.newest.GetIndexer()}, errors.Join(err, c.newest.AddIndexers(indexers))
+	return &Store{c.newest.GetIndexer(), kind}, errors.Join(err, c.newest.AddIndexers(indexers))
 }
 
 func eventsTo(on Handler) toolscache.ResourceEventHandler {

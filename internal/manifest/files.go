@@ -109,11 +109,15 @@ func (b *Bundle) readContent(file string, content []byte, err error) {
 	switch {
 	case errors.Is(err, errTooLarge):
 		b.unreadable(at, err.Error(), "split it")
+	case errors.Is(err, errSpecialFile):
+		b.unreadable(at, err.Error(), "move it out of the folder, or name it with -f")
 	case err != nil:
 		b.unreadable(at, err.Error(), "check the path and its permissions")
 	default:
-		for _, doc := range splitDocuments(file, normalize(content)) {
-			b.readDocument(doc, nil)
+		content = normalize(content)
+		b.checkBlank(file, content, false)
+		for _, doc := range splitDocuments(file, content) {
+			b.readWithGaps(doc, nil)
 		}
 	}
 }
@@ -184,10 +188,10 @@ func (b *Bundle) ancestors(start string) []string {
 
 // At returns the options for a path: a kustomization if it holds one, and otherwise plain files.
 func (o Options) At(path string) Options {
-	if o.FS == nil {
-		o.FS = filesys.MakeFsOnDisk()
-	}
 	o.Files, o.Kustomizations = []string{path}, nil
+	if o.FS == nil {
+		o.FS = Disk(o)
+	}
 	if kustomizationFile(o.FS, path) != "" {
 		o.Files, o.Kustomizations = nil, []string{path}
 	}

@@ -56,7 +56,7 @@ func (b *Bundle) readKustomization(dir string) {
 		if len(origins) == 0 {
 			origins = []place{{document: files.topDocument}}
 		}
-		b.readDocument(document{file: top, text: jsonAsYAML(text)}, origins)
+		b.readWithGaps(document{file: top, text: jsonAsYAML(text)}, origins)
 	}
 }
 
@@ -120,6 +120,7 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 		shown = filepath.Join(k.dir, relative)
 	}
 	clean := normalize(content)
+	k.bundle.checkBlank(shown, clean, true)
 	if k.study(shown, clean) {
 		return nil, errors.New("over a limit")
 	}

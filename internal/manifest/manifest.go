@@ -6,13 +6,13 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"path/filepath"
 	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/fit"
+	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/reconcile"
 	"github.com/llmkube/llmkube/render"
 )
@@ -60,6 +60,7 @@ type Bundle struct {
 	// broken lists the fields that were dropped, whose absence is then no news.
 	broken     map[v1alpha1.Ref][]string
 	read       map[string]bool
+	gaps       []specs.Gap
 	entries    []entry
 	trees      parsedPlaces
 	aliasBytes int
@@ -68,7 +69,7 @@ type Bundle struct {
 // Load reads everything that it can. Resolve returns what went wrong.
 func Load(options Options) *Bundle {
 	if options.FS == nil {
-		options.FS = filesys.MakeFsOnDisk()
+		options.FS = Disk(options)
 	}
 	b := &Bundle{options: options, places: map[v1alpha1.Ref][]place{}, broken: map[v1alpha1.Ref][]string{}, read: map[string]bool{}}
 	for _, name := range options.Files {
@@ -101,19 +102,6 @@ func (b *Bundle) Resolve(later v1alpha1.Problems) v1alpha1.Problems {
 	return all
 }
 
-// Unreadable reports whether a file that every spec depends on could not be read.
-func (b *Bundle) Unreadable(name string) bool {
-	return slices.ContainsFunc(b.problems, func(problem v1alpha1.Problem) bool {
-		return problem.Severity == v1alpha1.SeverityError && (filepath.Base(problem.File) == name || problem.File != "" && problem.File == b.options.Config)
-	})
-}
-
-// unreadable reports input that may have held specs.
-func (b *Bundle) unreadable(at v1alpha1.Position, message, remedy string) {
-	b.Input.Partial = true
-	b.problems = append(b.problems, v1alpha1.Problem{Severity: v1alpha1.SeverityError, Position: at, Message: message, Remedy: remedy})
-}
-
 // Source is the reconcile.Source that reads its files anew on every Load.
 type Source Options
 
@@ -123,5 +111,10 @@ func (s Source) Load(context.Context) (reconcile.Specs, error) { return Load(Opt
 // Specs returns what was read, for a pass. With a lock, its problems include the services that will not fit.
 func (b *Bundle) Specs() reconcile.Specs {
 	misfits := fit.Problems(b.Input)
-	return reconcile.Specs{Input: b.Input, Resolve: func(later v1alpha1.Problems) v1alpha1.Problems { return b.Resolve(slices.Concat(later, misfits)) }}
+	return reconcile.Specs{
+		Input:   b.Input,
+		Gaps:    specs.Files(b.gaps),
+		Assumed: specs.Assumed(b.Input.All(), b.gaps),
+		Resolve: func(later v1alpha1.Problems) v1alpha1.Problems { return b.Resolve(slices.Concat(later, misfits)) },
+	}
 }

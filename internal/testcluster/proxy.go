@@ -1,6 +1,7 @@
 package testcluster
 
 import (
+	"context"
 	"io"
 	"log"
 	"net/http"
@@ -11,14 +12,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/llmkube/llmkube/internal/pause"
 )
 
 // Request is one that passed a Proxy.
 type Request struct {
-	Method, Path string
-	DryRun       bool
+	Method, Path  string
+	DryRun, Watch bool
 }
 
 // IsWrite reports whether the request could change anything.
@@ -30,9 +34,11 @@ type Proxy struct {
 	Config *rest.Config
 	server *httptest.Server
 
-	mutex    sync.Mutex
-	requests []Request
-	admit    func(Request) bool
+	mutex        sync.Mutex
+	requests     []Request
+	admit, stall func(Request) bool
+	// watches holds the path of each open watch, by what ends it.
+	watches map[*context.CancelFunc]string
 }
 
 // NewProxy starts a proxy on loopback that forwards with the given access.
@@ -46,25 +52,60 @@ func NewProxy(upstream *rest.Config) (*Proxy, error) {
 	if forward.Transport, err = rest.TransportFor(upstream); err != nil {
 		return nil, err
 	}
-	p := &Proxy{}
+	p := &Proxy{watches: map[*context.CancelFunc]string{}}
 	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !p.record(Request{r.Method, r.URL.Path, r.URL.Query().Has("dryRun")}) {
+		query := r.URL.Query()
+		request := Request{Method: r.Method, Path: r.URL.Path, DryRun: query.Has("dryRun"), Watch: query.Get("watch") == "true"}
+		for p.stalls(request) && pause.For(r.Context(), 25*time.Millisecond) {
+			continue
+		}
+		ctx, end := context.WithCancel(r.Context())
+		defer end()
+		if !p.record(request, &end) {
 			panic(http.ErrAbortHandler)
 		}
-		forward.ServeHTTP(w, r)
+		forward.ServeHTTP(w, r.WithContext(ctx))
 	}))
 	p.Config = &rest.Config{Host: p.server.URL, QPS: -1}
 	return p, nil
 }
 
-func (p *Proxy) record(request Request) bool {
+func (p *Proxy) record(request Request, end *context.CancelFunc) bool {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.admit != nil && !p.admit(request) {
 		return false
 	}
 	p.requests = append(p.requests, request)
+	if request.Watch {
+		p.watches[end] = request.Path
+	}
 	return true
+}
+
+func (p *Proxy) stalls(request Request) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.stall != nil && p.stall(request)
+}
+
+// Stall leaves some requests without an answer, until Stall(nil).
+func (p *Proxy) Stall(stall func(Request) bool) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.stall = stall
+}
+
+// EndWatches breaks off the watches whose path has a certain end.
+func (p *Proxy) EndWatches(suffix string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	for end, path := range p.watches {
+		if strings.HasSuffix(path, suffix) {
+			(*end)()
+			delete(p.watches, end)
+		}
+	}
 }
 
 // Admit sets which requests get through; the others lose their connection. Nil admits all.
@@ -91,6 +132,7 @@ func (p *Proxy) Take() []Request {
 
 // Close stops the proxy.
 func (p *Proxy) Close() {
+	p.Stall(nil)
 	p.Cut()
 	p.server.Close()
 }

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -17,8 +17,9 @@ import (
 	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/election"
-	"github.com/llmkube/llmkube/internal/host"
+	"github.com/llmkube/llmkube/internal/health"
 	"github.com/llmkube/llmkube/internal/kubecache"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/pause"
 	"github.com/llmkube/llmkube/internal/scaling"
 	"github.com/llmkube/llmkube/internal/specs"
@@ -26,117 +27,164 @@ import (
 	"github.com/llmkube/llmkube/reconcile"
 )
 
-// specSource is where a controller's specs come from. Its keys name one spec or passed-through object each.
-type specSource interface {
-	keys(ctx context.Context) []v1alpha1.Ref
-	// load returns false for a spec that is gone.
-	load(ctx context.Context, key v1alpha1.Ref) (unit, bool)
-	// healthy reports whether the source itself could be read.
-	healthy() bool
-}
-
-// unit is the input of one pass.
-type unit struct {
-	reconcile.Specs
-	// resource is the custom resource behind it, if any.
-	resource client.Object
-	// held are errors of the latest reading, while Specs are the last good ones.
-	held v1alpha1.Problems
-}
+// fillLimit is how long the caches of a cluster may take to fill.
+const fillLimit = time.Minute
 
 // controller reconciles one cluster.
 type controller struct {
 	*Watcher
+	address clusters.Address
 	cluster string
 	log     *slog.Logger
-	plan    diff.Options
-	cache   *kubecache.Client
-	access  apply.Cluster
-	source  specSource
+	checks  *health.Checks
+	panics  *panics.Reporter
+
+	// These are set by connect.
+	config *rest.Config
+	plan   diff.Options
+	cache  *kubecache.Client
+	access apply.Cluster
+	source source
 
 	// passes writes objects. reports comes second, as it only describes them.
 	passes, reports *reconcile.Loop[v1alpha1.Ref]
-	recording       sync.Mutex
-	// phases holds what was last reported of each spec.
-	phases  sync.Map
-	leading atomic.Bool
-
-	mutex   sync.Mutex
-	records map[v1alpha1.Ref]*record
-	// unusable says why the cluster is left alone for now.
-	unusable error
+	records         records
+	// states and reportErrors hold what was last logged of each spec by its report.
+	states, reportErrors sync.Map
+	// contending is set once the Lease has been asked for.
+	contending, leading atomic.Bool
+	// outage holds why the cluster is left alone for now.
+	outage atomic.Pointer[error]
 }
 
-func (w *Watcher) runController(ctx context.Context, address clusters.Address, log *slog.Logger) error {
+func newController(w *Watcher, address clusters.Address) *controller {
+	c := &controller{Watcher: w, address: address, cluster: address.Context, log: w.Log}
+	if w.Placed {
+		c.log = c.log.With("cluster", c.cluster)
+	}
+	c.checks, c.panics = health.New(c.log), w.panicReporter(c.log, c.cluster)
+	onPanic := func(key v1alpha1.Ref, err error) { c.panics.Report(key.String(), err) }
+	c.passes = &reconcile.Loop[v1alpha1.Ref]{Work: c.pass, Workers: diff.Parallelism / 2, OnPanic: onPanic}
+	c.reports = &reconcile.Loop[v1alpha1.Ref]{Work: c.report, Workers: 4, OnPanic: onPanic}
+	c.outage.Store(&errStarting)
+	return c
+}
+
+func (c *controller) unusable() error { return *c.outage.Load() }
+
+func (c *controller) ready() error {
+	if err := c.checks.Err(); err != nil || c.contending.Load() {
+		return err
+	}
+	return errStarting
+}
+
+// check records what a request says of the cluster. One that was cut short by our own end says nothing.
+func (c *controller) check(ctx context.Context, name string, err error) {
+	if ctx.Err() == nil {
+		c.checks.Set(name, masked(clusters.WithRemedy(err)))
+	}
+}
+
+// run returns when the context has ended and all work has stopped.
+func (c *controller) run(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	config, namespace, err := address.Load()
-	if err != nil {
-		return err
-	}
-	w.Metrics.Count(config, address.Context)
-	c := &controller{Watcher: w, cluster: address.Context, log: log, plan: w.Plan, records: map[v1alpha1.Ref]*record{}}
-	c.plan.Namespace, c.plan.Looping, c.plan.Prune = cmp.Or(w.Plan.Namespace, namespace), true, false
-	c.passes = &reconcile.Loop[v1alpha1.Ref]{Work: c.pass, Workers: diff.Parallelism / 2}
-	c.reports = &reconcile.Loop[v1alpha1.Ref]{Work: c.report, Workers: 4}
-	direct, err := clusters.Connect(config)
-	if err != nil {
-		return err
-	}
-	if c.cache, err = kubecache.New(ctx, config, direct.Client, w.Namespace); err != nil {
-		return err
+	for {
+		err := c.connect(ctx)
+		if c.check(ctx, "connection", err); err == nil {
+			break
+		}
+		c.countFailure(string(v1alpha1.ClassIncomplete))
+		if !pause.For(ctx, c.Timing.Incomplete) {
+			return
+		}
 	}
 	running.Go(c.cache.Wait)
-	c.access = apply.Cluster{Client: c.cache, Pods: direct.Pods}
-	if w.specs == nil {
-		c.source = &storedSpecs{controller: c}
-	} else {
-		placed, unsubscribe := w.specs.subscribe(c)
-		defer unsubscribe()
-		c.source = placed
+	// A replica that could not work must leave the Lease to one that can.
+	for err := c.poll(ctx); err != nil && !errors.Is(err, clusters.ErrNoNodes); err = c.poll(ctx) {
+		if !pause.For(ctx, c.Timing.Poll) {
+			return
+		}
 	}
-	versions, err := discovery.NewDiscoveryClientForConfig(config)
+	running.Go(func() { c.every(ctx, "polling", func() { _ = c.poll(ctx) }) })
+	running.Go(func() { c.reap(ctx) })
+	c.contend(ctx)
+}
+
+// every does some work at each poll, until the context ends.
+func (c *controller) every(ctx context.Context, piece string, work func()) {
+	for pause.For(ctx, c.Timing.Poll) {
+		c.panics.Run(piece, work)
+	}
+}
+
+func (c *controller) connect(ctx context.Context) error {
+	config, namespace, err := c.address.Load()
 	if err != nil {
 		return err
 	}
-	if err := c.poll(ctx, versions); err != nil && !errors.Is(err, clusters.ErrNoNodes) {
+	c.Metrics.Count(config, c.cluster)
+	election.Guard(config)
+	direct, err := clusters.ConnectWithin(ctx, config)
+	if err != nil {
 		return err
 	}
-	w.synced.Add(1)
-	defer w.synced.Add(-1)
-	running.Go(func() {
-		for pause.For(ctx, w.Timing.Poll) {
-			_ = c.poll(ctx, versions) // It logs what it finds.
-		}
-	})
-	running.Go(func() { c.reap(ctx) })
-	c.log.Info("contending for the Lease", "lease", c.plan.Namespace+"/"+w.LeaseName)
-	return election.Run(ctx, config, election.Lease{Namespace: c.plan.Namespace, Name: w.LeaseName, Duration: w.LeaseDuration}, c.lead)
+	if err := clusters.Ping(ctx, direct, c.Timing.Answer); err != nil {
+		return err
+	}
+	if c.cache, err = kubecache.New(ctx, config, direct.Client, c.Namespace); err != nil {
+		return err
+	}
+	c.config, c.access = config, apply.Cluster{Client: c.cache, Pods: direct.Pods}
+	c.plan = c.Plan
+	c.plan.Namespace, c.plan.Looping = cmp.Or(c.Plan.Namespace, namespace), true
+	c.source = &resourceSource{controller: c}
+	if c.readings != nil {
+		c.source = feedSource{c.readings, c.cluster}
+	}
+	return nil
 }
 
-func (c *controller) lead(ctx context.Context) {
-	c.log.Info("leading")
-	leader := c.Metrics.Leader.WithLabelValues(c.cluster)
-	leader.Set(1)
-	c.leading.Store(true)
-	context.AfterFunc(ctx, func() { c.leading.Store(false) })
-	var running sync.WaitGroup
-	reporting := make(chan struct{})
-	running.Go(func() { c.reports.Run(ctx, func() { close(reporting) }) })
-	<-reporting
-	running.Go(func() {
-		fence := &host.Fence{Client: c.cache.Client, Namespace: c.Namespace, Log: c.log, OnChange: func(slice client.Object) { c.onRendered(slice, false) }}
-		for pause.For(ctx, c.Timing.Poll) {
-			c.stampSuccess()
-			fence.Check(ctx)
-		}
-	})
-	c.passes.Run(ctx, func() { c.passAll(ctx) })
-	running.Wait()
-	leader.Set(0)
-	c.log.Info("no longer leading")
+// poll checks that the cluster is usable, and begins to watch the kinds that have appeared in it.
+func (c *controller) poll(ctx context.Context) error {
+	slow := time.AfterFunc(c.Timing.Answer+c.Timing.Poll, func() { c.check(ctx, "cluster", errSlow) })
+	grown, err := c.probe(ctx)
+	slow.Stop()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	c.check(ctx, "cluster", err)
+	if err == nil {
+		c.check(ctx, "cache", c.cache.Err())
+	}
+	before := *c.outage.Swap(&err)
+	switch {
+	case err != nil && (before == nil || errors.Is(before, errStarting)):
+		c.countFailure(string(v1alpha1.ClassIncomplete))
+	case err == nil && (before != nil || grown):
+		c.passAll()
+	}
+	return err
+}
+
+var errSlow = errors.New("the API server is slow to list what llmkube has made")
+
+func (c *controller) probe(ctx context.Context) (grown bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, fillLimit)
+	defer cancel()
+	if err := clusters.Ping(ctx, c.access, c.Timing.Answer); err != nil {
+		return false, err
+	}
+	if grown, err = c.cache.FollowRendered(ctx, c.onRendered); err != nil {
+		return false, err
+	}
+	if err := c.source.poll(ctx); err != nil || !c.Placed {
+		return grown, err
+	}
+	return grown, clusters.CheckNodes(ctx, c.cache.Client)
 }
 
 // reap runs on every replica, leading or not.
@@ -144,75 +192,42 @@ func (c *controller) reap(ctx context.Context) {
 	reaper := &scaling.Reaper{
 		Cluster: status.Observer(c.access), Direct: c.cache.Client, Namespace: c.Namespace,
 		Stuck: c.Timing.Stuck, Leading: c.leading.Load, Log: c.log,
-		OnFailure: func(error) { c.Metrics.Failures.WithLabelValues(c.cluster, "ReapFailed").Inc() },
+		OnFailure: func(err error) {
+			if !c.panics.Report("reaping", err) {
+				c.countFailure("ReapFailed")
+			}
+		},
 	}
-	c.Metrics.LastReap.WithLabelValues(c.cluster).Add(0)
-	for pause.For(ctx, c.Timing.Poll) {
-		err := reaper.Reap(ctx)
-		if _, unusable := c.recordOf(pruneKey); err == nil && unusable == nil {
-			c.Metrics.LastReap.WithLabelValues(c.cluster).SetToCurrentTime()
+	reaped := c.Metrics.LastReap.WithLabelValues(c.cluster)
+	c.every(ctx, "reaping", func() {
+		if reaper.Reap(ctx) == nil && c.unusable() == nil {
+			reaped.SetToCurrentTime()
 		}
-	}
+	})
 }
 
-func (c *controller) passAll(ctx context.Context) {
-	for _, key := range c.source.keys(ctx) {
-		c.passes.Add(key, 0)
-	}
-	c.passes.Add(pruneKey, c.Timing.PruneDelay)
+func (c *controller) countFailure(reason string) {
+	c.Metrics.Failures.WithLabelValues(c.cluster, reason).Inc()
 }
 
-// poll checks that the cluster is usable, and begins to watch the kinds that have appeared in it.
-func (c *controller) poll(ctx context.Context, versions discovery.DiscoveryInterface) error {
-	asking, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	err := versions.RESTClient().Get().AbsPath("/version").Do(asking).Error()
-	var grown bool
-	if err == nil {
-		grown, err = c.cache.FollowRendered(asking, c.onRendered)
-	}
-	if stored, ok := c.source.(*storedSpecs); ok && err == nil {
-		err = stored.watch(asking)
-	}
-	if err == nil && c.Placed {
-		err = clusters.CheckNodes(asking, c.cache.Client)
-	}
-	c.mutex.Lock()
-	before := c.unusable
-	c.unusable = err
-	c.mutex.Unlock()
-	switch {
-	case err != nil && before == nil && ctx.Err() == nil:
-		c.log.Error("the cluster is not usable; nothing is applied or pruned until it is", "error", err)
-		c.Metrics.Failures.WithLabelValues(c.cluster, string(v1alpha1.ClassIncomplete)).Inc()
-	case err == nil && (before != nil || grown):
-		c.passAll(ctx)
-	}
-	return err
-}
-
-// stampSuccess leaves out specs that only their authors can mend, which have a metric of their own.
-func (c *controller) stampSuccess() {
-	if !c.source.healthy() || !c.passes.Idle() {
-		return
-	}
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	for _, r := range c.records {
-		if reason := reasonOf(r.err); reason == string(v1alpha1.ClassTransient) || reason == string(v1alpha1.ClassIncomplete) {
-			return
+// enqueue asks for passes. On a replica that does not lead, it does nothing.
+func (c *controller) enqueue(keys ...v1alpha1.Ref) {
+	for _, key := range keys {
+		var delay time.Duration
+		if key == pruneKey {
+			delay = c.Timing.PruneDelay
 		}
-	}
-	if c.unusable == nil {
-		c.Metrics.LastSuccess.WithLabelValues(c.cluster).SetToCurrentTime()
+		c.passes.Add(key, delay)
 	}
 }
+
+func (c *controller) passAll() { c.enqueue(append(c.source.keys(), pruneKey)...) }
 
 // onRendered hears of the objects that llmkube made, and of their pods.
 func (c *controller) onRendered(object client.Object, drifted bool) {
 	for _, key := range specs.Origins(object) {
 		if drifted {
-			c.passes.Add(key, 0)
+			c.enqueue(key)
 		}
 		c.reports.Add(key, reportDelay)
 	}

@@ -143,6 +143,13 @@ func TestSeveralClusters(t *testing.T) {
 	_, err = testcluster.WriteKubeconfig(dir, map[string]*rest.Config{"east": east.Config, "west": west.Config})
 	must(t, err)
 	eventually(t, "the west has pruned, by its new address", func() bool { return !west.exists("both") })
+
+	east.save("a.yaml", on("eastern", "west")+on("western", "west"))
+	west.awaitArgument("eastern", "--model")
+	r.awaitLog("it moves to west, but it is Progressing there")
+	want(t, "it has left before it runs elsewhere", !east.exists("eastern"), false)
+	west.runPod("eastern", readyPod, 1)
+	eventually(t, "it has left", func() bool { return !east.exists("eastern") })
 }
 
 func TestLockIsFollowedAndABrokenOneUnpinsNothing(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package watch keeps clusters reconciled, with one controller and one Lease for each.
+// Package watch keeps clusters reconciled: it leads, queues, runs a pass for each spec, and reports.
 package watch
 
 import (
@@ -6,16 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/feed"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/pause"
+	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/internal/telemetry"
 	"github.com/llmkube/llmkube/reconcile"
 )
@@ -23,7 +23,7 @@ import (
 // Options say what to watch.
 type Options struct {
 	// Feed supplies the specs. If it is nil, they are the cluster's custom resources.
-	Feed feed.Feed
+	Feed *feed.Feed
 	// Config and HostPathRoots apply to custom resources.
 	Config        *v1alpha1.Config
 	HostPathRoots []string
@@ -48,6 +48,8 @@ type Options struct {
 type Timing struct {
 	// Poll is how often the kubeconfig, missing kinds and the cluster's health are looked at.
 	Poll time.Duration
+	// Answer is how long the API server may take to say that it is there.
+	Answer time.Duration
 	// PruneDelay is how long a spec must be gone before it is pruned, in case a file was caught half saved.
 	PruneDelay time.Duration
 	Incomplete time.Duration
@@ -55,39 +57,57 @@ type Timing struct {
 	Stuck time.Duration
 }
 
-// Watcher runs the controllers.
+// Watcher runs one controller for each cluster.
 type Watcher struct {
 	Options
-	specs *fedSpecs
-	// synced counts the clusters whose caches are filled.
-	synced atomic.Int32
+	// readings is nil unless there is a Feed.
+	readings *readings
+
+	mutex sync.Mutex
+	// controllers holds the present one of each context.
+	controllers map[string]*controller
 }
 
 // New returns a Watcher that is not running yet.
 func New(options Options) *Watcher {
 	if options.Timing == (Timing{}) {
-		options.Timing = Timing{Poll: 5 * time.Second, PruneDelay: 10 * time.Second, Incomplete: reconcile.IncompleteRetry}
+		options.Timing = Timing{
+			Poll: 5 * time.Second, Answer: 15 * time.Second, PruneDelay: 10 * time.Second, Incomplete: reconcile.IncompleteRetry,
+		}
 	}
-	w := &Watcher{Options: options}
+	w := &Watcher{Options: options, controllers: map[string]*controller{}}
 	if options.Feed != nil {
-		w.specs = newFedSpecs(w)
+		w.readings = newReadings(w)
 	}
 	return w
 }
 
-// Ready fails unless this replica could lead some cluster at once.
+// Ready returns all that keeps this replica from its job, or from taking over at once. The log says the same.
 func (w *Watcher) Ready() error {
-	if w.synced.Load() == 0 {
-		return errors.New("no cluster has been read")
+	var causes []error
+	if w.readings != nil {
+		causes = append(causes, w.readings.ready())
 	}
-	return nil
+	for _, address := range w.Clusters {
+		cause := errStarting
+		if c := w.controllerOf(address.Context); c != nil {
+			cause = c.ready()
+		}
+		if cause != nil && w.Placed {
+			cause = fmt.Errorf("%s: %w", address.Context, cause)
+		}
+		causes = append(causes, cause)
+	}
+	return errors.Join(causes...)
 }
+
+var errStarting = errors.New("starting")
 
 // Run returns when the context has ended and all work has stopped.
 func (w *Watcher) Run(ctx context.Context) {
 	var running sync.WaitGroup
-	if w.specs != nil {
-		running.Go(func() { w.Feed(ctx, w.specs.update) })
+	if w.readings != nil {
+		running.Go(func() { w.Feed.Run(ctx, w.readings.update) })
 	}
 	for _, address := range w.Clusters {
 		running.Go(func() { w.keepConnected(ctx, address) })
@@ -97,45 +117,59 @@ func (w *Watcher) Run(ctx context.Context) {
 
 var errKubeconfigChanged = errors.New("the kubeconfig has changed")
 
-// keepConnected runs a cluster's controller, and a new one whenever that cannot start or its kubeconfig changes.
+// keepConnected runs a cluster's controller, and a new one whenever its kubeconfig changes.
 func (w *Watcher) keepConnected(ctx context.Context, address clusters.Address) {
-	log := w.Log
-	if w.Placed {
-		log = log.With("cluster", address.Context)
-	}
 	w.Metrics.Leader.WithLabelValues(address.Context).Set(0)
 	w.Metrics.LastSuccess.WithLabelValues(address.Context).Add(0)
 	for ctx.Err() == nil {
+		c := newController(w, address)
+		w.mutex.Lock()
+		w.controllers[address.Context] = c
+		w.mutex.Unlock()
+
 		connected, disconnect := context.WithCancelCause(ctx)
-		go w.followKubeconfig(connected, address, fingerprint(address), disconnect)
-		if err := w.runController(connected, address, log); err != nil && connected.Err() == nil {
-			w.Metrics.Failures.WithLabelValues(address.Context, string(v1alpha1.ClassIncomplete)).Inc()
-			log.Error("the cluster is not usable; trying again", "error", diff.NewMask(nil)(err.Error()), "after", w.Timing.Incomplete.String())
-			pause.For(connected, w.Timing.Incomplete)
-		}
-		if disconnect(nil); errors.Is(context.Cause(connected), errKubeconfigChanged) {
-			log.Info("the kubeconfig has changed; connecting again")
-		}
-	}
-}
-
-func (w *Watcher) followKubeconfig(ctx context.Context, address clusters.Address, before []any, disconnect context.CancelCauseFunc) {
-	for pause.For(ctx, w.Timing.Poll) {
-		// A file that cannot be read just now is no reason to drop a working connection.
-		if now := fingerprint(address); now != nil && !reflect.DeepEqual(now, before) {
-			disconnect(errKubeconfigChanged)
+		changed := address.Changes()
+		go func() {
+			for pause.For(connected, w.Timing.Poll) {
+				if changed() {
+					disconnect(errKubeconfigChanged)
+				}
+			}
+		}()
+		c.panics.Keep(connected, "the controller", c.run)
+		disconnect(nil)
+		if errors.Is(context.Cause(connected), errKubeconfigChanged) {
+			c.log.Info("the kubeconfig has changed; connecting again")
 		}
 	}
 }
 
-// fingerprint leaves out a token that comes from a file, which the client rereads by itself.
-func fingerprint(address clusters.Address) []any {
-	config, namespace, err := address.Load()
-	if err != nil {
+func (w *Watcher) controllerOf(cluster string) *controller {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return w.controllers[cluster]
+}
+
+// reach returns the access to one of --contexts.
+func (w *Watcher) reach(_ context.Context, cluster string) (status.Observer, error) {
+	c := w.controllerOf(cluster)
+	if c == nil {
+		return status.Observer{}, clusters.ErrNotSelected
+	}
+	if err := c.unusable(); err != nil {
+		return status.Observer{}, err
+	}
+	return status.Observer(c.access), nil
+}
+
+func (w *Watcher) panicReporter(log *slog.Logger, cluster string) *panics.Reporter {
+	return &panics.Reporter{Log: log, Count: func() { w.Metrics.Failures.WithLabelValues(cluster, panics.Reason).Inc() }}
+}
+
+// masked hides what looks like a credential in an error that belongs to no plan.
+func masked(err error) error {
+	if err == nil {
 		return nil
 	}
-	if config.BearerTokenFile != "" {
-		config.BearerToken = ""
-	}
-	return []any{config.Host, namespace, config.TLSClientConfig, config.BearerToken, config.BearerTokenFile, config.Impersonate, fmt.Sprint(config.ExecProvider)}
+	return errors.New(diff.NewMask(nil)(err.Error()))
 }

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/llmkube/llmkube/apply"
+	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/reconcile"
+)
+
+// slowAfter is how long anything may take before the user hears of it.
+const slowAfter = 15 * time.Second
+
+var errTimeout = errors.New("--timeout has run out")
+
+// withTimeout also ends the process, if the command has not returned soon after.
+func (a *app) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
+	backstop := time.AfterFunc(max(timeout, timeout+gracePeriod), func() {
+		a.messages.Error(errTimeout.Error() + " in a call that cannot be cancelled; check the kubeconfig's credential plugin")
+		os.Exit(int(exitError))
+	})
+	return ctx, func() {
+		backstop.Stop()
+		cancel()
+	}
+}
+
+func (a *app) wait(ctx context.Context, s *session, plan *diff.Plan) ([]apply.Status, error) {
+	statuses, err := apply.Wait(ctx, s.target.Access, plan, a.messages.Progress().Update)
+	if err != nil && !errors.Is(err, errTimeout) {
+		return statuses, fmt.Errorf("applied, but cannot wait: %w", err)
+	}
+	if err != nil {
+		a.messages.Error(err.Error() + "; the rollout goes on in the cluster")
+	}
+	if a.messages.NotReady(statuses) > 0 || err != nil {
+		return statuses, exitNegative
+	}
+	return statuses, nil
+}
+
+// deleteKept deletes what a plan had to keep until the rollout was over, if nothing uses it now.
+// It writes nothing else, as a later apply may have run during the wait.
+func (a *app) deleteKept(ctx context.Context, source reconcile.Source, s *session, first *diff.Plan, failOn costs) ([]apply.Event, error) {
+	approve := func(outcome reconcile.Outcome) error {
+		plan := outcome.Plan
+		plan.Changes = slices.DeleteFunc(plan.Changes, func(change diff.Change) bool {
+			return change.Action != diff.Delete || !slices.Contains(first.Kept, change.Object)
+		})
+		plan.Services = slices.DeleteFunc(plan.Services, func(service diff.Consequence) bool { return service.Action != diff.Delete })
+		plan.SetBefore, plan.SetAfter = nil, nil
+		return a.demandApproval(plan, failOn)
+	}
+	outcome, err := a.pass(ctx, source, s, reconcile.Options{Until: reconcile.Apply, Approve: approve})
+	return outcome.Result.Done, err
+}

@@ -1,0 +1,78 @@
+package manifest
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/specs"
+)
+
+var (
+	blank = regexp.MustCompile(`^(\s|---|\.\.\.)*$`)
+	// These two guess at a document that cannot be parsed.
+	modelRef     = regexp.MustCompile(`(?i)modelRef\W+([a-z0-9.-]+)`)
+	shapesOthers = regexp.MustCompile(`kind\W+Config\b|scaleTargetRef`)
+)
+
+// Gaps returns the parts of the input that were blank or could not be read.
+func (b *Bundle) Gaps() []specs.Gap { return b.gaps }
+
+// FilesOf names the files in which a spec or object was written or patched.
+func (b *Bundle) FilesOf(ref v1alpha1.Ref) []string {
+	var files []string
+	for _, place := range b.places[ref] {
+		files = append(files, place.file)
+	}
+	return files
+}
+
+// SettingsUnreadable reports whether the config or the lock, on which every spec depends, has an error.
+func (b *Bundle) SettingsUnreadable() bool {
+	return slices.ContainsFunc(b.problems, func(problem v1alpha1.Problem) bool {
+		return problem.Severity == v1alpha1.SeverityError && b.holdsSettings(problem.File)
+	})
+}
+
+func (b *Bundle) holdsSettings(file string) bool {
+	name := filepath.Base(file)
+	return name == v1alpha1.ConfigFileName || name == v1alpha1.LockFileName || file != "" && file == b.options.Config
+}
+
+// unreadable reports input that may have held specs.
+func (b *Bundle) unreadable(at v1alpha1.Position, message, remedy string) {
+	b.Input.Partial = true
+	b.gaps = append(b.gaps, specs.Gap{File: at.File})
+	b.problems = append(b.problems, v1alpha1.Problem{Severity: v1alpha1.SeverityError, Position: at, Message: message, Remedy: remedy})
+}
+
+// checkBlank notes a file with nothing in it, as a failed save or pipe leaves it. A comment shows intent.
+func (b *Bundle) checkBlank(file string, content []byte, mayShape bool) {
+	if !blank.Match(content) {
+		return
+	}
+	b.gaps = append(b.gaps, specs.Gap{File: file, Shapes: mayShape || b.holdsSettings(file)})
+	b.problems = append(b.problems, v1alpha1.Problem{
+		Severity: v1alpha1.SeverityNote, Position: v1alpha1.Position{File: file},
+		Message: "is blank, so whatever it held is missing from the input",
+		Remedy:  "if that is meant, write a comment in it or remove it",
+	})
+}
+
+// readWithGaps reads a document, and keeps what its text tells of any part that cannot be read.
+func (b *Bundle) readWithGaps(doc document, origins []place) {
+	before := len(b.problems)
+	b.readDocument(doc, origins)
+	for _, problem := range b.problems[before:] {
+		if problem.Severity != v1alpha1.SeverityError {
+			continue
+		}
+		gap := specs.Gap{File: problem.File, Shapes: shapesOthers.Match(doc.text)}
+		for _, match := range modelRef.FindAllSubmatch(doc.text, -1) {
+			gap.ModelRefs = append(gap.ModelRefs, string(match[1]))
+		}
+		b.gaps = append(b.gaps, gap)
+		return
+	}
+}

@@ -1,0 +1,60 @@
+package watch_test
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/llmkube/llmkube/internal/testcluster"
+	"github.com/llmkube/llmkube/internal/watch"
+)
+
+func TestLoneModelsGoOnBesideBlankAndBrokenFiles(t *testing.T) {
+	w := withFiles(t, map[string]string{"todo.yaml": "", "broken.yaml": "a: [", "m.yaml": spec("Model", "alone", "source: /one.gguf")})
+	r := w.start()
+	w.awaitArgument("alone", "one.gguf")
+	r.awaitLog("todo.yaml: note: is blank")
+	r.awaitLog("broken.yaml:")
+
+	w.PatchAs("kubectl-edit", w.Deployment("alone"), "spec: {template: {spec: {containers: [{name: llama-server, args: [theirs]}]}}}")
+	w.awaitArgument("alone", "one.gguf")
+	w.save("m.yaml", spec("Model", "alone", "source: /two.gguf"))
+	w.awaitArgument("alone", "two.gguf")
+}
+
+func TestBlankCommitPrunesNothingUntilItHasAComment(t *testing.T) {
+	w := withFiles(t, map[string]string{"a.yaml": pair("a", "")})
+	w.commit("b.yaml", pair("b", ""))
+	r := w.start(w.fromGit)
+	r.settle()
+
+	// A process that never saw the file's content knows no better than apply.
+	r.stop()
+	w.commit("b.yaml", "")
+	r = w.start(w.fromGit)
+	r.awaitLog("nothing is pruned: b.yaml")
+	want(t, "b exists", w.exists("b"), true)
+
+	w.commit("b.yaml", "# retired\n")
+	r.Feed.ReadAgain()
+	eventually(t, "b is pruned", func() bool { return !w.exists("b") })
+}
+
+func TestClaimThatOneSpecDropsStaysForAnother(t *testing.T) {
+	w := withFiles(t, map[string]string{"a.yaml": pair("a", "")})
+	r := w.start(func(options *watch.Options) { options.Plan.DeleteClaims = true })
+	r.settle()
+	onHost := strings.Replace(pair("a", ""), httpModel, "source: /a.gguf", 1)
+	w.save("a.yaml", onHost+pair("b", "modelCache: {claimName: a-model-cache}"))
+	w.awaitArgument("b", "--model")
+	r.settle()
+	claim := func() *corev1.PersistentVolumeClaim {
+		return testcluster.Find[corev1.PersistentVolumeClaim](w.Space, "a-model-cache")
+	}
+	want(t, "the claim exists", claim() != nil, true)
+
+	must(t, w.Delete(t.Context(), w.Deployment("b")))
+	w.save("a.yaml", onHost+strings.Replace(pair("b", ""), httpModel, "source: /b.gguf", 1))
+	eventually(t, "the unused claim goes", func() bool { return claim() == nil })
+}
