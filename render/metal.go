@@ -29,7 +29,8 @@ func isMetal(model *v1alpha1.Model) bool { return orZero(model.Spec.Hardware).Ac
 
 // hostFields are the fields of a service, beyond llama.cpp's own, that mean something without a pod.
 var hostFields = []string{
-	"modelRef", "runtime", "mode", "extraArgs", "env", "endpoint", "replicas", "suspend", "nodeSelector", "priority", "evictionProtection", "rolloutPolicy",
+	"modelRef", "runtime", "mode", "extraArgs", "env", "endpoint",
+	"replicas", "suspend", "nodeSelector", "priority", "evictionProtection", "rolloutPolicy",
 }
 
 // hostService returns the part of the spec that a host acts on, and reports the rest.
@@ -38,7 +39,8 @@ func (s *server) hostService() v1alpha1.InferenceServiceSpec {
 	value := reflect.ValueOf(&spec).Elem()
 	for _, field := range reflect.VisibleFields(value.Type()) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if member := value.FieldByIndex(field.Index); name != "" && !member.IsZero() && !slices.Contains(hostFields, name) && !slices.Contains(llamaFields, name) {
+		member := value.FieldByIndex(field.Index)
+		if name != "" && !member.IsZero() && !slices.Contains(hostFields, name) && !slices.Contains(llamaFields, name) {
 			idle(s.report, true, "spec."+name, "on a Metal host")
 			member.SetZero()
 		}
@@ -59,7 +61,8 @@ func (s *server) checkMetal() {
 		idle(report, w.model.Spec.Resources != nil, "spec.resources", "on a Metal host")
 		gpu := orZero(orZero(w.model.Spec.Hardware).GPU)
 		gpu.Layers, gpu.Enabled, gpu.Memory, gpu.Vendor = nil, nil, nil, strings.TrimPrefix(gpu.Vendor, "nvidia")
-		idle(report, gpu.Count > 1 || gpu.Vendor+gpu.Runtime+gpu.ResourceName+gpu.TolerationKey != "" || gpu.ResourceClaims != nil || gpu.Sharding != nil,
+		named := gpu.Vendor+gpu.Runtime+gpu.ResourceName+gpu.TolerationKey != ""
+		idle(report, gpu.Count > 1 || named || gpu.ResourceClaims != nil || gpu.Sharding != nil,
 			"spec.hardware.gpu", "on a Metal host, but for its layers")
 	}
 	if slices.ContainsFunc(s.spec.Env, func(variable corev1.EnvVar) bool { return variable.ValueFrom != nil }) {
@@ -80,7 +83,8 @@ func (s *server) metalObjects() []object {
 	service := s.kubeService()
 	service.Spec.Selector = nil
 	return []object{service, &corev1.ConfigMap{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta, Data: map[string]string{v1alpha1.HostSpecKey: string(text) + "\n"},
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta,
+		Data: map[string]string{v1alpha1.HostSpecKey: string(text) + "\n"},
 	}}
 }
 

@@ -39,7 +39,9 @@ func (f *fleet) routerConfig(router *v1alpha1.ModelRouter, servers []*server) (_
 	config := v1alpha1.RouterConfig{Version: v1alpha1.RouterConfigVersion, Spec: router.Spec, Services: map[string]v1alpha1.RouterService{}}
 	// What only shapes objects stays out, so that changing it restarts nothing.
 	proxy := &config.Spec.Proxy
-	config.Spec.Endpoint, proxy.Image, proxy.ImagePullSecrets, proxy.NodeSelector, proxy.Replicas, proxy.Resources, proxy.RevisionHistoryLimit = nil, "", nil, nil, nil, nil, nil
+	config.Spec.Endpoint = nil
+	proxy.Image, proxy.ImagePullSecrets, proxy.NodeSelector = "", nil, nil
+	proxy.Replicas, proxy.Resources, proxy.RevisionHistoryLimit = nil, nil, nil
 	report := f.problems.About(router.Ref())
 	for i, backend := range router.Spec.Backends {
 		if backend.InferenceServiceRef == nil {
@@ -69,7 +71,8 @@ func (f *fleet) routerConfig(router *v1alpha1.ModelRouter, servers []*server) (_
 func (f *fleet) routerObjects(router *v1alpha1.ModelRouter, servers []*server) []object {
 	valid, image := f.accept(router.Validate()), cmp.Or(router.Spec.Proxy.Image, f.config.RouterImage)
 	if image == "" || strings.Contains(image, "llmkube-router-proxy") {
-		f.problems.About(router.Ref()).Error("spec.proxy.image", "must be an image that holds llmkube, which the operator's router image does not",
+		f.problems.About(router.Ref()).Error("spec.proxy.image",
+			"must be an image that holds llmkube, which the operator's router image does not",
 			"build one with `make image IMAGE=… PUSH=1`, and name it here or as routerImage in "+v1alpha1.ConfigFileName)
 	}
 	if !valid {
@@ -87,7 +90,8 @@ func (f *fleet) routerObjects(router *v1alpha1.ModelRouter, servers []*server) [
 	text, _ := json.MarshalIndent(config, "", "  ") // Plain data always marshals.
 	endpoint := orZero(router.Spec.Endpoint)
 	objects := append(wakeRights(meta, config), kubeService(meta(), endpoint, v1alpha1.Selector(name)), &corev1.ConfigMap{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta(), Data: map[string]string{routerFile: string(text) + "\n"},
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta(),
+		Data: map[string]string{routerFile: string(text) + "\n"},
 	})
 	pod := routerPod(router, f.pin(image))
 	if _, wakes := objects[0].(*corev1.ServiceAccount); wakes {
@@ -121,10 +125,12 @@ func helperDeployment(meta metav1.ObjectMeta, role string, replicas *int32, pod 
 func routerPod(router *v1alpha1.ModelRouter, image string) corev1.PodSpec {
 	proxy := &router.Spec.Proxy
 	probe := func(path string, period int32) *corev1.Probe {
-		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(portName)}}, PeriodSeconds: period, TimeoutSeconds: 5}
+		get := &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(portName)}
+		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: get}, PeriodSeconds: period, TimeoutSeconds: 5}
 	}
 	container := corev1.Container{
-		Name: "router", Image: image, ImagePullPolicy: pullPolicy(image), Args: []string{"router", "--resolved", path.Join(routerDir, routerFile), "--listen", fmt.Sprint(":", routerPort)},
+		Name: "router", Image: image, ImagePullPolicy: pullPolicy(image),
+		Args:           []string{"router", "--resolved", path.Join(routerDir, routerFile), "--listen", fmt.Sprint(":", routerPort)},
 		Ports:          []corev1.ContainerPort{{Name: portName, ContainerPort: routerPort, Protocol: corev1.ProtocolTCP}},
 		ReadinessProbe: probe("/readyz", 2), LivenessProbe: probe("/healthz", 20), SecurityContext: downloaderSecurity(nil),
 		Resources: *cmp.Or(proxy.Resources, &corev1.ResourceRequirements{
@@ -148,7 +154,8 @@ func routerPod(router *v1alpha1.ModelRouter, image string) corev1.PodSpec {
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "audit", MountPath: path.Dir(file)})
 	}
 	return corev1.PodSpec{
-		Containers: []corev1.Container{container}, Volumes: volumes, NodeSelector: proxy.NodeSelector, ImagePullSecrets: proxy.ImagePullSecrets,
+		Containers: []corev1.Container{container}, Volumes: volumes,
+		NodeSelector: proxy.NodeSelector, ImagePullSecrets: proxy.ImagePullSecrets,
 		SecurityContext: podSecurity(nil), EnableServiceLinks: new(false), AutomountServiceAccountToken: new(false),
 		// No stream outlasts this.
 		TerminationGracePeriodSeconds: new(int64(proxy.Timeout().Seconds()) + 30),
@@ -177,7 +184,8 @@ func wakeRights(meta func() metav1.ObjectMeta, config v1alpha1.RouterConfig) []o
 		}},
 		&rbacv1.RoleBinding{
 			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "RoleBinding"}, ObjectMeta: meta(),
-			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}, Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: name}},
+			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: name}},
 		},
 	}
 }

@@ -24,7 +24,8 @@ func addClusterFlags(command *cobra.Command) *clusterFlags {
 }
 
 func (c *clusterFlags) withContexts(command *cobra.Command) *clusterFlags {
-	command.Flags().StringSliceVar(&c.contexts, "contexts", nil, "several contexts; the annotation "+v1alpha1.AnnotationClusters+" limits a spec to some")
+	command.Flags().StringSliceVar(&c.contexts, "contexts", nil,
+		"several contexts; the annotation "+v1alpha1.AnnotationClusters+" limits a spec to some")
 	command.MarkFlagsMutuallyExclusive("context", "contexts")
 	_ = command.RegisterFlagCompletionFunc("contexts", c.complete)
 	return c

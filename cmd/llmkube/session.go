@@ -78,6 +78,7 @@ func (a *app) printServerWarnings(s *session) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	for ; a.plan != nil && s.printed < len(s.warnings); s.printed++ {
-		a.messages.Problems(v1alpha1.Problems{{Severity: v1alpha1.SeverityWarning, Message: "the API server says: " + a.plan.Mask(s.warnings[s.printed])}})
+		message := "the API server says: " + a.plan.Mask(s.warnings[s.printed])
+		a.messages.Problems(v1alpha1.Problems{{Severity: v1alpha1.SeverityWarning, Message: message}})
 	}
 }

@@ -43,7 +43,8 @@ a Git repository or the cluster's custom resources. Of several replicas, one lea
 	w := &watchFlags{input: a.addInputFlags(command), where: addClusterFlags(command).withContexts(command), metal: newMetalFlags()}
 	plan, flags := addPlanFlags(command), command.Flags()
 	flags.BoolVar(&w.fromCluster, "from-cluster", false, "read custom resources, in --namespace or else in all")
-	flags.StringArrayVar(&w.HostPathRoots, "allow-host-path", nil, "let custom resources mount the nodes' files below this folder (repeatable)")
+	flags.StringArrayVar(&w.HostPathRoots, "allow-host-path", nil,
+		"let custom resources mount the nodes' files below this folder (repeatable)")
 	flags.StringVar(&w.repository.URL, "git", "", "URL of a repository to read")
 	flags.StringVar(&w.repository.Ref, "ref", "", "its branch, tag or commit (default: its default branch)")
 	flags.StringVar(&w.repository.Path, "path", "", "its file, folder or kustomization (default: its root)")
@@ -97,7 +98,8 @@ func refuseFlags(command *cobra.Command, when bool, why string, flags ...string)
 }
 
 func (w *watchFlags) check(command *cobra.Command) error {
-	sources := slices.DeleteFunc([]bool{w.input.given(), w.repository.URL != "", w.fromCluster, w.metal.enabled}, func(given bool) bool { return !given })
+	sources := []bool{w.input.given(), w.repository.URL != "", w.fromCluster, w.metal.enabled}
+	sources = slices.DeleteFunc(sources, func(given bool) bool { return !given })
 	switch {
 	case len(sources) != 1:
 		return errors.New("name one source of specs: -f or -k, --git, --from-cluster or --metal")
@@ -111,15 +113,19 @@ func (w *watchFlags) check(command *cobra.Command) error {
 	return cmp.Or(
 		checkPlanFlags(w.Plan),
 		refuseFlags(command, !w.metal.enabled, "without --metal", w.metal.names()...),
-		refuseFlags(command, w.metal.enabled, "with --metal", "set", "prune", "adopt", "replace", "delete-claims", "delete-namespaces", "lenient", "config", "contexts"),
-		refuseFlags(command, w.repository.URL == "", "without --git", "ref", "path", "git-interval", "git-token-file", "git-ssh-key", "git-known-hosts"),
+		refuseFlags(command, w.metal.enabled, "with --metal",
+			"set", "prune", "adopt", "replace", "delete-claims", "delete-namespaces", "lenient", "config", "contexts"),
+		refuseFlags(command, w.repository.URL == "", "without --git",
+			"ref", "path", "git-interval", "git-token-file", "git-ssh-key", "git-known-hosts"),
 		refuseFlags(command, !w.fromCluster, "without --from-cluster", "allow-host-path"),
-		refuseFlags(command, w.fromCluster, "with --from-cluster, where owner references decide what is deleted", "set", "prune", "delete-claims", "delete-namespaces", "lenient"),
+		refuseFlags(command, w.fromCluster, "with --from-cluster, where owner references decide what is deleted",
+			"set", "prune", "delete-claims", "delete-namespaces", "lenient"),
 	)
 }
 
 func (w *watchFlags) chooseSource() error {
-	w.Clusters, w.Placed, w.Namespace, w.Plan.Namespace = w.where.addresses(), w.where.contexts != nil, w.input.Namespace, w.input.Namespace
+	w.Clusters, w.Placed = w.where.addresses(), w.where.contexts != nil
+	w.Namespace, w.Plan.Namespace = w.input.Namespace, w.input.Namespace
 	_, namespace, err := w.Clusters[0].Load()
 	if err != nil && !w.Placed {
 		return err
@@ -140,7 +146,8 @@ func (w *watchFlags) chooseSource() error {
 		w.Feed = feed.Files(options)
 	}
 	// Replicas of one watch must share a Lease, and different watches must not.
-	w.LeaseName = "llmkube-watch-" + v1alpha1.CacheKey(fmt.Sprint(w.repository.URL, w.repository.Path, options.Files, options.Kustomizations))[:8]
+	source := fmt.Sprint(w.repository.URL, w.repository.Path, options.Files, options.Kustomizations)
+	w.LeaseName = "llmkube-watch-" + v1alpha1.CacheKey(source)[:8]
 	if w.Plan.Set != "" {
 		w.LeaseName = diff.SetRecordName(w.Plan.Set)
 	}

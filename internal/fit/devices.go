@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/llmkube/llmkube/internal/quantities"
 	"github.com/llmkube/llmkube/render"
 )
 
@@ -25,7 +26,7 @@ func Device(name string) (Capacity, error) {
 	if mebibytes := deviceMiB[strings.ToUpper(name)]; mebibytes > 0 {
 		return Capacity{mebibytes << 20, strings.ToUpper(name)}, nil
 	}
-	if amount, err := resource.ParseQuantity(name); err == nil && amount.CmpInt64(1<<20) >= 0 {
+	if amount, ok := quantities.Parse(name); ok && amount.CmpInt64(1<<20) >= 0 {
 		return Capacity{amount.Value(), "--device"}, nil
 	}
 	return Capacity{}, fmt.Errorf("unknown device %q; give an amount such as 24Gi, or one of %s",

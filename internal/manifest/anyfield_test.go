@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -15,12 +14,8 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/testseeds"
 	"github.com/llmkube/llmkube/render"
-)
-
-var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed of TestNoInputPanics")
-	seedCount = flag.Uint64("seeds", 1, "how many seeds TestNoInputPanics tries")
 )
 
 // oddValues are YAML, to be put in any field whatever its type.
@@ -40,7 +35,7 @@ var oddValues = []string{
 // TestNoInputPanics spoils each field of each kind, in inputs that are otherwise valid and differ with the seed.
 func TestNoInputPanics(t *testing.T) {
 	fields := allFields()
-	for seed := *firstSeed; seed < *firstSeed+*seedCount; seed++ {
+	for _, seed := range testseeds.First(1) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { spoilAll(t, rand.New(rand.NewPCG(seed, 0)), fields) })
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"gopkg.in/yaml.v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/llmkube/llmkube/internal/quantities"
 	"github.com/llmkube/llmkube/internal/suggest"
 )
 
@@ -115,11 +115,8 @@ func (d *decoder) decodeScalar(node *yaml.Node, target reflect.Value, path strin
 
 const quantityRemedy = "write it like 500m, 2 or 8Gi"
 
-// hugeExponent would keep the quantity parser busy for minutes.
-var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
-
 func (d *decoder) decodeQuantity(node *yaml.Node, target *resource.Quantity, path string) {
-	quantity, ok := parseQuantity(node.Value)
+	quantity, ok := quantities.Parse(node.Value)
 	if !ok {
 		d.mismatch(node, path, "a quantity", quantityRemedy)
 		return
@@ -127,16 +124,6 @@ func (d *decoder) decodeQuantity(node *yaml.Node, target *resource.Quantity, pat
 	*target = quantity
 	name := strings.TrimSuffix(path[strings.LastIndexAny(path, ".[")+1:], "]")
 	d.readings = append(d.readings, quantityReading(node, path, name, quantity)...)
-}
-
-func parseQuantity(text string) (resource.Quantity, bool) {
-	if len(text) > 32 || hugeExponent.MatchString(text) {
-		return resource.Quantity{}, false
-	}
-	quantity, err := resource.ParseQuantity(text)
-	// A parsed quantity remembers its spelling, which is not always the canonical one.
-	quantity.Add(resource.Quantity{})
-	return quantity, err == nil
 }
 
 // ignoredAtTop is true of a saved object's status, and of x- keys, which are a common home for anchors.

@@ -34,7 +34,9 @@ func (b *Bundle) readKustomization(dir string) {
 		b.unreadable(v1alpha1.Position{File: dir}, "holds no kustomization.yaml", "name its folder, or use -f")
 		return
 	}
-	files := &kustomizeFS{FileSystem: b.options.FS, bundle: b, dir: dir, root: root, top: filepath.Base(top), written: map[string][]written{}}
+	files := &kustomizeFS{
+		FileSystem: b.options.FS, bundle: b, dir: dir, root: root, top: filepath.Base(top), written: map[string][]written{},
+	}
 	resources, err := build(files)
 	if err != nil {
 		for _, failure := range files.failures {

@@ -10,6 +10,8 @@ import (
 	"gopkg.in/yaml.v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/llmkube/llmkube/internal/quantities"
 )
 
 // A reading is a note on a valid value that may not mean what it seems to.
@@ -175,7 +177,7 @@ func (r *reader) read(node *yaml.Node, name string) {
 var endlessQuantity = regexp.MustCompile(`^\s*[-+]?[\d.]+[eE][-+]?0*[1-9]\d{4,}\s*$`)
 
 func (r *reader) readQuantity(node *yaml.Node, name string) {
-	if quantity, ok := parseQuantity(node.Value); ok {
+	if quantity, ok := quantities.Parse(node.Value); ok {
 		r.readings = append(r.readings, quantityReading(node, r.field(), name, quantity)...)
 	}
 	if endlessQuantity.MatchString(node.Value) {

@@ -104,7 +104,8 @@ func (o *observation) diagnoseUnscheduled(ctx context.Context, pod *corev1.Pod, 
 		}
 	}
 	// A pod that is stopping is about to free what it holds.
-	aided = aided || o.pods != nil && slices.ContainsFunc(o.pods.Items, func(other corev1.Pod) bool { return other.DeletionTimestamp != nil })
+	stopping := func(other corev1.Pod) bool { return other.DeletionTimestamp != nil }
+	aided = aided || o.pods != nil && slices.ContainsFunc(o.pods.Items, stopping)
 	return found.hopelessAfter(scheduled.LastTransitionTime, patience, !aided)
 }
 

@@ -41,16 +41,18 @@ func NewMetrics() *Metrics {
 	gauge := func(name, help string) *prometheus.GaugeVec {
 		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"cluster"})
 	}
+	duration := prometheus.HistogramOpts{Name: "llmkube_reconcile_duration_seconds", Help: "Time of a pass over one spec."}
 	return &Metrics{
 		Registry: registry,
 		Requests: counter("llmkube_api_requests_total", "Requests to the API server.", "verb"),
 		Passes:   counter("llmkube_reconciles_total", "Passes over one spec.", "result"),
 		Failures: counter("llmkube_failures_total", "Failures of passes and of services.", "reason"),
-		Duration: factory.NewHistogramVec(prometheus.HistogramOpts{Name: "llmkube_reconcile_duration_seconds", Help: "Time of a pass over one spec."}, []string{"cluster"}),
+		Duration: factory.NewHistogramVec(duration, []string{"cluster"}),
 		Leader:   gauge("llmkube_leader", "1 while this replica holds the Lease."),
 		Orphans:  gauge("llmkube_orphaned_services", "Services that keep running though their spec is gone."),
 
-		LastReap:    gauge("llmkube_last_reap_timestamp_seconds", "When all services that may sleep were last judged, and the idle ones scaled down."),
+		LastReap: gauge("llmkube_last_reap_timestamp_seconds",
+			"When all services that may sleep were last judged, and the idle ones scaled down."),
 		LastSuccess: gauge("llmkube_last_success_timestamp_seconds", "When all specs were last known to be reconciled."),
 	}
 }

@@ -164,7 +164,8 @@ func agree(t *testing.T, seed uint64) {
 	apply := func() error {
 		options := diff.Options{Set: "s", Namespace: byHand.Name, Prune: true, DeleteClaims: true}
 		source := manifest.Source{Files: []string{w.dir}, Namespace: byHand.Name}
-		_, err := reconcile.Pass(t.Context(), source, reconcile.Cluster{Access: access, PlanOptions: options}, reconcile.Options{Until: reconcile.Apply})
+		target := reconcile.Cluster{Access: access, PlanOptions: options}
+		_, err := reconcile.Pass(t.Context(), source, target, reconcile.Options{Until: reconcile.Apply})
 		return err
 	}
 	converge := func() {

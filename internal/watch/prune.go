@@ -131,16 +131,15 @@ func (c *controller) findDeparted(ctx context.Context, all snapshot) (orphans []
 
 // tellPrune logs what is new of why something stays.
 func (c *controller) tellPrune(r *record, plan *diff.Plan, err error) {
-	var outcome reconcile.Outcome
+	if problems, ok := errors.AsType[v1alpha1.Problems](err); ok {
+		err = slices.DeleteFunc(slices.Clone(problems), func(p v1alpha1.Problem) bool { return p.Severity != v1alpha1.SeverityError })
+	}
 	r.err = nil
 	if err != nil {
 		r.err = fmt.Errorf("nothing is pruned: %w", err)
 	}
-	if problems, ok := errors.AsType[v1alpha1.Problems](err); ok {
-		errorsOnly := slices.DeleteFunc(slices.Clone(problems), func(p v1alpha1.Problem) bool { return p.Severity != v1alpha1.SeverityError })
-		r.err = fmt.Errorf("nothing is pruned: %w", errorsOnly)
-	}
-	if outcome.Plan = plan; plan != nil {
+	outcome := reconcile.Outcome{Plan: plan}
+	if plan != nil {
 		// The warnings of what is wanted are for its own pass to log.
 		wanted := map[v1alpha1.Ref]bool{}
 		for _, change := range plan.Changes {

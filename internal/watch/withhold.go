@@ -39,7 +39,7 @@ func (r *record) withholdUnconfirmed(u unit, plan *diff.Plan) waiting {
 		return waiting{}
 	}
 	withholdAll(plan)
-	return waiting{reason: reasonUnconfirmed, message: "its last good version is not what runs, so it is left alone until the input is mended"}
+	return waiting{reason: reasonUnconfirmed, message: "its last good version is not what runs; mend the input"}
 }
 
 // withholdBusy asks busy pods once, and leaves the waiting to the queue.

@@ -53,7 +53,8 @@ func running(t *testing.T, state State) string {
 		}
 		for _, object := range objects {
 			var deployment appsv1.Deployment
-			if object.GetKind() != "Deployment" || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &deployment) != nil {
+			err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &deployment)
+			if object.GetKind() != "Deployment" || err != nil {
 				continue
 			}
 			server, words := deployment.Spec.Template.Spec.Containers[0], []string{deployment.Name}
@@ -88,29 +89,40 @@ func TestWhatRunsAfterAnEdit(t *testing.T) {
 		want  string
 		whole bool
 	}{
-		"valid edit":              {[]files{good, {"s.yaml": service("chat", "llama", 1024)}}, "chat:v1:1024", true},
-		"service removed":         {[]files{good, {"s.yaml": "# none"}}, "llama:v1", true},
-		"typo in modelRef":        {[]files{good, {"s.yaml": service("chat", "lama", 1024)}}, "chat:v1:512", false},
-		"the same in a namesake":  {[]files{namesake, {"s.yaml": service("llama", "lama", 512)}}, "llama:v1:512", false},
-		"typo from the start":     {[]files{{"m.yaml": good["m.yaml"], "s.yaml": service("chat", "other", 512)}}, "", false},
-		"typo in a Model's name":  {[]files{good, {"m.yaml": model("lama", "v1")}}, "chat:v1:512", false},
-		"typo in the namespace":   {[]files{good, {"s.yaml": service("chat, namespace: lmm", "llama", 512)}}, "chat:v1:512", false},
-		"typo beside a new Model": {[]files{good, {"s.yaml": service("chat", "lama", 512), "n.yaml": model("qwen", "q")}}, "chat:v1:512 qwen:q", false},
+		"valid edit":             {[]files{good, {"s.yaml": service("chat", "llama", 1024)}}, "chat:v1:1024", true},
+		"service removed":        {[]files{good, {"s.yaml": "# none"}}, "llama:v1", true},
+		"typo in modelRef":       {[]files{good, {"s.yaml": service("chat", "lama", 1024)}}, "chat:v1:512", false},
+		"the same in a namesake": {[]files{namesake, {"s.yaml": service("llama", "lama", 512)}}, "llama:v1:512", false},
+		"typo from the start":    {[]files{{"m.yaml": good["m.yaml"], "s.yaml": service("chat", "other", 512)}}, "", false},
+		"typo in a Model's name": {[]files{good, {"m.yaml": model("lama", "v1")}}, "chat:v1:512", false},
+		"typo in the namespace":  {[]files{good, {"s.yaml": service("chat, namespace: lmm", "llama", 512)}}, "chat:v1:512", false},
+		"typo beside a new Model": {
+			[]files{good, {"s.yaml": service("chat", "lama", 512), "n.yaml": model("qwen", "q")}}, "chat:v1:512 qwen:q", false,
+		},
 		"typo in the apiVersion": {
 			[]files{{"m.yaml": good["m.yaml"], "s.yaml": strings.Replace(good["s.yaml"], "llmkube.dev", "example.com", 1)}}, "", false,
 		},
-		"half of a commit is bad": {[]files{good, {"m.yaml": model("llama", "v2"), "s.yaml": service("chat", "llama", 1)}}, "chat:v1:512", false},
-		"renamed, with a mistake": {[]files{good, {"m.yaml": model("next", "v2"), "s.yaml": service("chat", "next", 1)}}, "chat:v1:512", false},
-		"blank services":          {[]files{good, {"s.yaml": ""}}, "chat:v1:512", false},
-		"blank Models":            {[]files{good, {"m.yaml": "", "s.yaml": service("chat", "llama", 1024)}}, "chat:v1:1024", false},
-		"bad, then blank": {
-			[]files{good, {"s.yaml": spec("InferenceService", "chat", "modelRef: llama, contextsize: 1024")}, {"s.yaml": ""}}, "chat:v1:512", false,
+		"half of a commit is bad": {
+			[]files{good, {"m.yaml": model("llama", "v2"), "s.yaml": service("chat", "llama", 1)}}, "chat:v1:512", false,
 		},
-		"blank, then removed":       {[]files{good, {"s.yaml": ""}, {"s.yaml": "# none"}}, "llama:v1", true},
-		"blank file that is new":    {[]files{good, {"todo.yaml": "", "s.yaml": "# none"}}, "llama:v1", true},
-		"unreadable new service":    {[]files{{"m.yaml": good["m.yaml"] + model("qwen", "q"), "s.yaml": broken}}, "qwen:q", false},
-		"lone Model beside a typo":  {[]files{{"m.yaml": model("llama", "v1")}, {"s.yaml": broken, "m.yaml": model("llama", "v2")}}, "llama:v2", false},
-		"blank config":              {[]files{good, {"llmkube.config.yaml": mirror}, {"llmkube.config.yaml": ""}}, "chat:v1:512:mirror", false},
+		"renamed, with a mistake": {
+			[]files{good, {"m.yaml": model("next", "v2"), "s.yaml": service("chat", "next", 1)}}, "chat:v1:512", false,
+		},
+		"blank services": {[]files{good, {"s.yaml": ""}}, "chat:v1:512", false},
+		"blank Models":   {[]files{good, {"m.yaml": "", "s.yaml": service("chat", "llama", 1024)}}, "chat:v1:1024", false},
+		"bad, then blank": {
+			[]files{good, {"s.yaml": spec("InferenceService", "chat", "modelRef: llama, contextsize: 1024")}, {"s.yaml": ""}},
+			"chat:v1:512", false,
+		},
+		"blank, then removed":    {[]files{good, {"s.yaml": ""}, {"s.yaml": "# none"}}, "llama:v1", true},
+		"blank file that is new": {[]files{good, {"todo.yaml": "", "s.yaml": "# none"}}, "llama:v1", true},
+		"unreadable new service": {[]files{{"m.yaml": good["m.yaml"] + model("qwen", "q"), "s.yaml": broken}}, "qwen:q", false},
+		"lone Model beside a typo": {
+			[]files{{"m.yaml": model("llama", "v1")}, {"s.yaml": broken, "m.yaml": model("llama", "v2")}}, "llama:v2", false,
+		},
+		"blank config": {
+			[]files{good, {"llmkube.config.yaml": mirror}, {"llmkube.config.yaml": ""}}, "chat:v1:512:mirror", false,
+		},
 		"config broken in any file": {[]files{good, {"c.yaml": mirror}, {"c.yaml": mirror[:60]}}, "chat:v1:512:mirror", false},
 		"blank patch":               {[]files{patched, {"p.yaml": ""}}, "chat:v1:1024", false},
 		"newcomer takes a port":     {[]files{good, {"s.yaml": nodePort("chat")}, {"n.yaml": nodePort("a")}}, "chat:v1", false},
