@@ -93,7 +93,7 @@ func (r *repository) slip() (file, content string) {
 			[2]string{"modelRef: ", "modelRef: x"}, [2]string{"modelRef: ", "modelRef: something-else-"},
 			[2]string{"modelRef: ", "modelref: "}, [2]string{"modelRef: ", "modelRef: ["},
 			[2]string{"contextSize: ", "contextsize: "}, [2]string{"contextSize: ", "contextSize: x"},
-			[2]string{"kind: InferenceService", "kind: InferenceServic"}, [2]string{"kind: Model", "kind: Modle"},
+			[2]string{"kind: InferenceService", "kind: InferenceServic"}, [2]string{"kind: Model", "kind: Modl"},
 			[2]string{"InferenceService\nmetadata:\n", "InferenceService\nmetadata:\n  namespace: elsewhere\n"},
 			[2]string{"  name: ", "  nme: "}, [2]string{"source: https", "source: htps"}, [2]string{"spec:", "\tspec:"},
 		)

@@ -22,7 +22,7 @@ const passTimeout = 3 * time.Minute
 // pass runs the function that apply runs, for one spec. It returns when to run again.
 func (c *controller) pass(ctx context.Context, key v1alpha1.Ref) (time.Duration, error) {
 	if c.unusable() != nil {
-		return 0, nil //nolint:nilerr // poll starts all passes when that ends.
+		return 0, nil // poll starts all passes when that ends.
 	}
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()

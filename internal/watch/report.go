@@ -52,7 +52,7 @@ func (c *controller) report(ctx context.Context, key v1alpha1.Ref) (time.Duratio
 	again, err := c.describe(ctx, key, r)
 	if err == nil || ctx.Err() != nil {
 		c.reportErrors.Delete(key)
-		return again, nil
+		return again, err
 	}
 	c.countFailure("ReportFailed")
 	text := masked(clusters.WithRemedy(err)).Error()
