@@ -29,6 +29,8 @@ type repository struct {
 	files     map[string]string
 }
 
+const comment = "# models\n"
+
 var fileNames = []string{"a.yaml", "b.yaml", "c.yaml"}
 
 func pick[T any](random *rand.Rand, all ...T) T { return all[random.IntN(len(all))] }
@@ -39,9 +41,12 @@ func block(kind, name string, fields ...string) string {
 }
 
 func (r *repository) put(key, document string) {
-	if r.documents[key] = document; r.files[key] == "" || r.IntN(4) == 0 {
-		r.files[key] = pick(r.Rand, fileNames...)
+	// A slip does most harm where a service is apart from its Model.
+	usual := fileNames[0]
+	if strings.HasPrefix(key, "service") {
+		usual = fileNames[1]
 	}
+	r.documents[key], r.files[key] = document, pick(r.Rand, usual, usual, pick(r.Rand, fileNames...))
 }
 
 func (r *repository) edit() {
@@ -74,7 +79,7 @@ func (r *repository) edit() {
 }
 
 func (r *repository) content(file string) string {
-	content := "# models\n"
+	content := comment
 	for _, key := range slices.Sorted(maps.Keys(r.documents)) {
 		if r.files[key] == file {
 			content += r.documents[key]
@@ -89,7 +94,7 @@ func (r *repository) slip() (file, content string) {
 		file = pick(r.Rand, fileNames...)
 		good := r.content(file)
 		change := pick(r.Rand,
-			[2]string{good, ""}, [2]string{good, "\n---\n"},
+			[2]string{good, ""}, [2]string{good, " \n"}, [2]string{good, "\n---\n"}, [2]string{good, "\ufeff"},
 			[2]string{"modelRef: ", "modelRef: x"}, [2]string{"modelRef: ", "modelRef: something-else-"},
 			[2]string{"modelRef: ", "modelref: "}, [2]string{"modelRef: ", "modelRef: ["},
 			[2]string{"contextSize: ", "contextsize: "}, [2]string{"contextSize: ", "contextSize: x"},
@@ -97,7 +102,7 @@ func (r *repository) slip() (file, content string) {
 			[2]string{"InferenceService\nmetadata:\n", "InferenceService\nmetadata:\n  namespace: elsewhere\n"},
 			[2]string{"  name: ", "  nme: "}, [2]string{"source: https", "source: htps"}, [2]string{"spec:", "\tspec:"},
 		)
-		if strings.Contains(good, change[0]) {
+		if strings.Contains(good, change[0]) && (good != comment || len(r.documents) == 0) {
 			return file, strings.Replace(good, change[0], change[1], 1)
 		}
 	}
@@ -161,8 +166,8 @@ func agree(t *testing.T, seed uint64) {
 	line := byHand.Proxy()
 	access, err := clusters.Connect(line.Config)
 	must(t, err)
-	apply := func() error {
-		options := diff.Options{Set: "s", Namespace: byHand.Name, Prune: true, DeleteClaims: true}
+	apply := func(prune bool) error {
+		options := diff.Options{Set: "s", Namespace: byHand.Name, Prune: prune, DeleteClaims: true}
 		source := manifest.Source{Files: []string{w.dir}, Namespace: byHand.Name}
 		target := reconcile.Cluster{Access: access, PlanOptions: options}
 		_, err := reconcile.Pass(t.Context(), source, target, reconcile.Options{Until: reconcile.Apply})
@@ -172,7 +177,7 @@ func agree(t *testing.T, seed uint64) {
 		for _, file := range fileNames {
 			w.save(file, repo.content(file))
 		}
-		must(t, apply())
+		must(t, apply(true))
 		wanted := state(t, byHand, false)
 		defer func() {
 			for _, key := range differences(wanted, state(t, w.Space, false)) {
@@ -198,9 +203,14 @@ func agree(t *testing.T, seed uint64) {
 		if restart {
 			r.stop()
 		}
-		w.save(file, content)
 		line.Take()
-		_ = apply()
+		for _, other := range fileNames {
+			w.save(other, "")
+			_ = apply(false)
+			w.save(other, repo.content(other))
+		}
+		w.save(file, content)
+		_, _ = apply(true), apply(false)
 		want(t, "the number of writes by apply", len(testcluster.Writes(line.Take())), 0)
 		if restart {
 			r = w.start(flags)

@@ -13,6 +13,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,7 +49,8 @@ func (w *world) fromGit(options *watch.Options) {
 func (w *world) forbidSteppingBack() {
 	watcher, err := client.NewWithWatch(w.Config, client.Options{})
 	must(w.T, err)
-	events, err := watcher.Watch(w.T.Context(), &appsv1.DeploymentList{}, client.InNamespace(w.Name))
+	fromCache := &client.ListOptions{Namespace: w.Name, Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	events, err := watcher.Watch(w.T.Context(), &appsv1.DeploymentList{}, fromCache)
 	must(w.T, err)
 	done := make(chan struct{})
 	w.T.Cleanup(func() { <-done })
@@ -65,6 +67,9 @@ func (w *world) forbidSteppingBack() {
 				w.T.Errorf("%s was %s, from %d to %d", deployment.Name, event.Type, sizes[deployment.Name], size)
 			}
 			sizes[deployment.Name] = size
+		}
+		if w.T.Context().Err() == nil || len(sizes) == 0 {
+			w.T.Error("the watch of Deployments has not seen the whole test")
 		}
 	}()
 }
