@@ -19,7 +19,8 @@ func TestDownloaderStartsWarmOnAReleasedVolume(t *testing.T) {
 		hub, tools, volume := testmodel.NewSource(t, "127.0.0.1"), imageTools(t), release.Cache(compat.VolumeCache)
 		var said string
 		for _, set := range compat.Sets() {
-			objects, _ := render.Render(manifest.Load(manifest.Options{Files: []string{release.Path("specs", set)}, Namespace: "default"}).Input)
+			bundle := manifest.Load(manifest.Options{Files: []string{release.Path("specs", set)}, Namespace: "default"})
+			objects, _ := render.Render(bundle.Input)
 			for _, object := range objects {
 				if !probe.FillsVolume(object) {
 					continue

@@ -97,7 +97,8 @@ func setIsFoundWhole(t *testing.T, p probe.Program) {
 			continue
 		}
 		members++
-		if !regexp.MustCompile(`\b` + object.GetKind() + ` (\w+/)?` + regexp.QuoteMeta(object.GetName()) + `\s`).MatchString(output) {
+		listed := regexp.MustCompile(`\b` + object.GetKind() + ` (\w+/)?` + regexp.QuoteMeta(object.GetName()) + `\s`)
+		if !listed.MatchString(output) {
 			t.Errorf("%s %s would be left behind", object.GetKind(), object.GetName())
 		}
 	}
@@ -140,7 +141,9 @@ func watchWritesNothing(t *testing.T, p probe.Program) {
 		watches = append(watches, p.Serve(kubeconfig, "--metrics-addr", "watch", "-f", set, "--set", set, "--prune"))
 	}
 	for _, watch := range watches {
-		testcluster.Eventually(t, "all is reconciled", func() bool { return reconciled.MatchString(watch.Ask("GET /metrics", "").Body) })
+		testcluster.Eventually(t, "all is reconciled", func() bool {
+			return reconciled.MatchString(watch.Ask("GET /metrics", "").Body)
+		})
 	}
 	wantNoWrites(t, proxy)
 }

@@ -99,7 +99,8 @@ func serveImages(p probe.Program) {
 	listener, err := net.Listen("tcp", registryAddress)
 	must(p.T, err)
 	p.T.Cleanup(func() { _ = listener.Close() })
-	go http.Serve(listener, registry.New(registry.Logger(log.New(io.Discard, "", 0)))) //nolint:errcheck // It ends with its listener.
+	handler := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	go http.Serve(listener, handler) //nolint:errcheck // It ends with its listener.
 	for _, match := range imageLine.FindAllStringSubmatch(p.Succeed("render", "-f", "locked"), -1) {
 		tag, _, _ := strings.Cut(match[1], "@")
 		reference, err := name.ParseReference(tag)

@@ -16,7 +16,8 @@ func TestReleasedCacheStartsWarm(t *testing.T) {
 		hub := testmodel.NewSource(t, "127.0.0.1")
 		cache := &weights.Cache{Dir: release.Cache(compat.HostCache), Attempts: 1}
 		// One is pinned by the lock. The other is a whole repository, whose files only its listing names.
-		for configMap, file := range map[string]string{"studio-metal": compat.WeightsFile, "mlx-metal": "tokenizer/vocabulary.txt"} {
+		files := map[string]string{"studio-metal": compat.WeightsFile, "mlx-metal": "tokenizer/vocabulary.txt"}
+		for configMap, file := range files {
 			spec, err := v1alpha1.ParseHostSpec(release.Data(configMap, v1alpha1.HostSpecKey))
 			if err != nil {
 				t.Fatal(err)

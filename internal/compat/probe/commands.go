@@ -11,7 +11,8 @@ import (
 
 var (
 	commandsSection = regexp.MustCompile(`(?s)\nAvailable Commands:\n(.*?)\n\n`)
-	flagLine        = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  .*?(?: \(default (\S+)\))?(?: \(DEPRECATED.*)?$`)
+	// flagLine has a shorthand, a name, a type and a default.
+	flagLine = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  .*?(?: \(default (\S+)\))?(?: \(DEPRECATED.*)?$`)
 )
 
 // Commands reads commands and flags from the help, and the values of flags from the shell completion.

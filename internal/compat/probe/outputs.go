@@ -35,7 +35,8 @@ var outputRuns = []string{
 // It needs a cluster after Replay, and changes it.
 func (p Program) Outputs() compat.Facts {
 	p.Cluster.CreateAs("kubelet", "{apiVersion: v1, kind: Node, metadata: {name: node}}")
-	p.Cluster.PatchAs("kubectl-edit", p.Cluster.Deployment("pinned"), "spec: {template: {spec: {terminationGracePeriodSeconds: 1}}}")
+	const edit = "spec: {template: {spec: {terminationGracePeriodSeconds: 1}}}"
+	p.Cluster.PatchAs("kubectl-edit", p.Cluster.Deployment("pinned"), edit)
 	facts := compat.Facts{}
 	for _, run := range outputRuns {
 		arguments := strings.Fields(run)

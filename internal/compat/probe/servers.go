@@ -94,7 +94,8 @@ func (p Program) Servers(enough func(compat.Facts) bool) compat.Facts {
 		"watch":  p.Serve(p.Cluster.Kubeconfig, "--metrics-addr", "watch", "-f", "locked", "-n", "team", "--set", "probe"),
 	}
 	failing := p.Serve(p.Cluster.Kubeconfig, "--metrics-addr", "watch", "-f", "broken.yaml", "-n", "team")
-	for deadline := time.Now().Add(time.Minute); !enough(facts) && time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for ; !enough(facts) && time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		for name, server := range servers {
 			for _, route := range []string{"GET /healthz", "GET /readyz", "GET /metrics"} {
 				facts[name+" "+route] = []string{fmt.Sprint(server.Ask(route, "").Status)}
