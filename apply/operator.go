@@ -41,7 +41,9 @@ func (r *run) takenFromOperator() []*diff.Change {
 
 // probeOperator finds an operator that runs where the plan could not see it, before any pod is touched.
 func (r *run) probeOperator(ctx context.Context) error {
-	deployments := slices.DeleteFunc(r.takenFromOperator(), func(change *diff.Change) bool { return change.Object.Kind != "Deployment" })
+	deployments := slices.DeleteFunc(r.takenFromOperator(), func(change *diff.Change) bool {
+		return change.Object.Kind != "Deployment"
+	})
 	answered := make([]bool, len(deployments))
 	var probes errgroup.Group
 	probes.SetLimit(diff.Parallelism)
@@ -59,7 +61,8 @@ func (r *run) probeOperator(ctx context.Context) error {
 		return err
 	}
 	if i := slices.Index(answered, true); i >= 0 {
-		return v1alpha1.Problems{stillWritten(deployments[i].Object, "the LLMKube operator is still running, so nothing was adopted")}
+		const message = "the LLMKube operator is still running, so nothing was adopted"
+		return v1alpha1.Problems{stillWritten(deployments[i].Object, message)}
 	}
 	return nil
 }
@@ -101,7 +104,8 @@ func (r *run) readDeadline(ctx context.Context, change *diff.Change) (int64, err
 // writeDeadline leaves the field the operator's, so that it is adopted with the rest.
 func (r *run) writeDeadline(ctx context.Context, change *diff.Change, seconds int64) error {
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"progressDeadlineSeconds":%d}}`, seconds))
-	return r.cluster.Patch(ctx, metadataOf(change.Object, change.Steps.Kind), patch, client.FieldOwner(ownership.OperatorManager))
+	target := metadataOf(change.Object, change.Steps.Kind)
+	return r.cluster.Patch(ctx, target, patch, client.FieldOwner(ownership.OperatorManager))
 }
 
 // operatorStatus returns the record of the operator's writes to the resource behind an object, or nil if that cannot be read.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -89,6 +90,19 @@ func (r *run) shrinkSet(ctx context.Context) error {
 	return r.coverLatecomers(ctx, before, after)
 }
 
+// whyRecordStays names a member that the deletion of a whole set has left, or returns "".
+func (r *run) whyRecordStays(ctx context.Context) (string, error) {
+	if r.plan.SetRecord == nil {
+		return "", nil
+	}
+	members, err := r.membersOutside(ctx, applyset.ExtentOf(r.plan.SetRecord), applyset.Extent{})
+	left := refsOf(slices.DeleteFunc(members, isLeaving))
+	if len(left) == 0 {
+		return "", err
+	}
+	return fmt.Sprintf("is kept while %s exists; run this again later", slices.MinFunc(left, v1alpha1.Ref.Compare)), nil
+}
+
 // confirmSetDeleted restores a deleted record if another apply has given the set members meanwhile.
 func (r *run) confirmSetDeleted(ctx context.Context) error {
 	deleted := slices.ContainsFunc(r.plan.Changes, func(change diff.Change) bool { return change.Steps.Last })
@@ -104,12 +118,20 @@ func (r *run) coverLatecomers(ctx context.Context, before, after applyset.Extent
 	if err != nil {
 		return fmt.Errorf("checking the set's record: %w", err)
 	}
-	members = slices.DeleteFunc(members, func(member metav1.PartialObjectMetadata) bool { return member.DeletionTimestamp != nil })
+	members = slices.DeleteFunc(members, isLeaving)
 	if len(members) == 0 {
 		return nil
 	}
 	record, _ := r.record()
 	return r.cover(ctx, applyset.Covering(record.Namespace, refsOf(members)...))
+}
+
+// isLeaving reports whether a member will go with no help. Kubernetes removes its own finalizers in time.
+func isLeaving(member metav1.PartialObjectMetadata) bool {
+	foreign := func(finalizer string) bool {
+		return strings.Contains(finalizer, "/") && !strings.Contains(finalizer, "kubernetes.io/")
+	}
+	return member.DeletionTimestamp != nil && !slices.ContainsFunc(member.Finalizers, foreign)
 }
 
 // membersOutside lists the members that one extent covers and another does not.
@@ -125,7 +147,8 @@ func (r *run) membersOutside(ctx context.Context, wide, narrow applyset.Extent) 
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(scope.Kind.GroupVersion().WithKind(scope.Kind.Kind + "List"))
 		// The right to list may have gone with a Role or a namespace that was a member.
-		if err := r.cluster.List(ctx, &list, client.InNamespace(scope.Namespace), inSet); err != nil && !apierrors.IsForbidden(err) {
+		err := r.cluster.List(ctx, &list, client.InNamespace(scope.Namespace), inSet)
+		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
 		for _, member := range list.Items {

@@ -30,7 +30,12 @@ func (r *run) carryOut(ctx context.Context, change *diff.Change, stageBegan time
 	event = Event{Object: change.Object, Action: change.Action}
 	switch change.Action {
 	case diff.Delete:
-		event.Terminating, err = r.delete(ctx, change, stageBegan.Add(finalizerTime))
+		if change.Steps.Last {
+			event.Waiting, err = r.whyRecordStays(ctx)
+		}
+		if event.Waiting == "" && err == nil {
+			event.Terminating, err = r.delete(ctx, change, stageBegan.Add(finalizerTime))
+		}
 	case diff.Replace:
 		err = r.replace(ctx, change)
 	default:
@@ -79,7 +84,8 @@ func (r *run) send(ctx context.Context, body *unstructured.Unstructured, manager
 		return err
 	}
 	target := metadataOf(v1alpha1.RefOf(body), body.GroupVersionKind())
-	return r.cluster.Patch(ctx, target, client.RawPatch(types.ApplyPatchType, patch), append(options, client.FieldOwner(manager))...)
+	options = append(options, client.FieldOwner(manager))
+	return r.cluster.Patch(ctx, target, client.RawPatch(types.ApplyPatchType, patch), options...)
 }
 
 // metadataOf returns an object that names the target of a request.
@@ -90,7 +96,9 @@ func metadataOf(ref v1alpha1.Ref, kind schema.GroupVersionKind) *metav1.PartialO
 }
 
 // readMetadata always asks the server, since a watch caches only whole objects.
-func (r *run) readMetadata(ctx context.Context, ref v1alpha1.Ref, kind schema.GroupVersionKind) (*metav1.PartialObjectMetadata, error) {
+func (r *run) readMetadata(
+	ctx context.Context, ref v1alpha1.Ref, kind schema.GroupVersionKind,
+) (*metav1.PartialObjectMetadata, error) {
 	object := metadataOf(ref, kind)
 	return object, r.cluster.Get(ctx, client.ObjectKeyFromObject(object), object)
 }
@@ -101,12 +109,14 @@ func (r *run) handOver(ctx context.Context, change *diff.Change) error {
 		return nil
 	}
 	withCount := func(object *unstructured.Unstructured) *unstructured.Unstructured {
-		_ = unstructured.SetNestedField(object.Object, *change.Steps.HandOver, "spec", "replicas") // A Deployment's spec is a mapping.
+		// A Deployment's spec is a mapping.
+		_ = unstructured.SetNestedField(object.Object, *change.Steps.HandOver, "spec", "replicas")
 		return object
 	}
 	if change.Steps.Resume {
 		// With the new template in the same write, so that no pod starts from the old one.
-		if err := r.send(ctx, withCount(change.Steps.Desired.DeepCopy()), v1alpha1.FieldManager, client.ForceOwnership); err != nil {
+		resumed := withCount(change.Steps.Desired.DeepCopy())
+		if err := r.send(ctx, resumed, v1alpha1.FieldManager, client.ForceOwnership); err != nil {
 			return err
 		}
 	}

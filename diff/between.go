@@ -50,6 +50,7 @@ func (p *planner) running(it *item, had int64) *unstructured.Unstructured {
 		return it.Steps.Desired
 	}
 	object := it.Steps.Desired.DeepCopy()
-	_ = unstructured.SetNestedField(object.Object, max(had, p.minReplicas(it)), "spec", "replicas") // A Deployment's spec is a mapping.
+	count := max(had, p.minReplicas(it))
+	_ = unstructured.SetNestedField(object.Object, count, "spec", "replicas") // A Deployment's spec is a mapping.
 	return object
 }

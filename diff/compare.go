@@ -48,9 +48,8 @@ func (p *planner) compare(ctx context.Context, it *item) error {
 	if it.rendered && it.is("PersistentVolumeClaim") {
 		p.keepClaim(it, before)
 	}
-	// The live object's own record can tell only for a body that is known to settle.
-	settles := it.rendered || p.options.Looping
-	if settles && it.Action != Adopt && p.matcher.OwnsExactly(it.live.GetManagedFields(), before.Object, it.Steps.Desired.Object) {
+	maySkipDryRun := (it.rendered || p.options.Looping) && it.Action != Adopt
+	if maySkipDryRun && p.matcher.OwnsExactly(it.live.GetManagedFields(), before.Object, it.Steps.Desired.Object) {
 		return nil
 	}
 	it.before = before
@@ -75,7 +74,8 @@ func (p *planner) planCreate(ctx context.Context, it *item) error {
 	case p.mustCompareLocally(err):
 		it.Unchecked = "the credentials allow no dry run"
 	case apierrors.IsNotFound(err) && strings.HasPrefix(err.Error(), "namespaces "):
-		p.refuse(v1alpha1.ClassIncomplete, namespace, "does not exist", "add it to the input, or run: kubectl create namespace "+namespace.Name)
+		p.refuse(v1alpha1.ClassIncomplete, namespace, "does not exist",
+			"add it to the input, or run: kubectl create namespace "+namespace.Name)
 	case apierrors.IsNotFound(err) && strings.HasSuffix(it.Object.Kind, "RoleBinding") && p.createsRoleOf(it):
 		it.Unchecked = "its role does not exist yet"
 	case err != nil:
@@ -101,7 +101,8 @@ func (p *planner) planUnknownKind(it *item) {
 			return
 		}
 	}
-	p.refuse(v1alpha1.ClassIncomplete, it.Object, fmt.Sprintf("the cluster has no kind %s in %s", it.Object.Kind, it.Steps.Kind.GroupVersion()),
+	p.refuse(v1alpha1.ClassIncomplete, it.Object,
+		fmt.Sprintf("the cluster has no kind %s in %s", it.Object.Kind, it.Steps.Kind.GroupVersion()),
 		"install its CustomResourceDefinition, or correct apiVersion and kind")
 }
 

@@ -36,6 +36,8 @@ type Consequence struct {
 	Notes     []string `json:"notes,omitempty"`
 }
 
+func (c *Consequence) note(text string) { c.Notes = append(c.Notes, text) }
+
 func (p *planner) consequences() []Consequence {
 	byService := map[v1alpha1.Ref]*Consequence{}
 	for _, it := range p.items {
@@ -96,22 +98,25 @@ func judgeService(it *item, c *Consequence) {
 	case it.Action == Delete:
 		c.Action, c.Outage = Delete, true
 	case it.Action == Replace:
-		c.Outage, c.Notes = true, append(c.Notes, "the Service gets a new address")
+		c.Outage = true
+		c.note("the Service gets a new address")
 	case port(it.before) != port(it.after):
-		c.Outage, c.Notes = true, append(c.Notes, fmt.Sprintf("clients must move from port %v to %v", port(it.before), port(it.after)))
+		c.Outage = true
+		c.note(fmt.Sprintf("clients must move from port %v to %v", port(it.before), port(it.after)))
 	}
 }
 
 func (p *planner) judgeDeployment(it *item, c *Consequence) {
 	c.Action, c.ReplicasBefore, c.ReplicasAfter = it.Action, replicasOf(it.before), replicasOf(it.after)
-	changed := it.Action == Replace || !reflect.DeepEqual(nested(it.before, "spec", "template"), nested(it.after, "spec", "template"))
+	sameTemplate := reflect.DeepEqual(nested(it.before, "spec", "template"), nested(it.after, "spec", "template"))
+	changed := it.Action == Replace || !sameTemplate
 	c.Restart = changed && c.ReplicasBefore > 0 && c.ReplicasAfter > 0
 	recreated := it.Action == Replace || nested(it.after, "spec", "strategy", "type") == "Recreate"
 	stopsFirst := nested(it.after, "spec", "strategy", "rollingUpdate", "maxUnavailable") == int64(1)
 	allAtOnce := recreated || stopsFirst && min(c.ReplicasBefore, c.ReplicasAfter) == 1
 	c.Outage = c.Outage || c.Restart && allAtOnce || c.ReplicasBefore > 0 && c.ReplicasAfter == 0
 	if c.Restart && !allAtOnce && stopsFirst {
-		c.Notes = append(c.Notes, "replicas restart one at a time")
+		c.note("replicas restart one at a time")
 	}
 
 	before, after := uses.PodOf(it.before), uses.PodOf(it.after)
@@ -128,16 +133,17 @@ func (p *planner) judgeDeployment(it *item, c *Consequence) {
 		c.DownloadBytes = p.podDownload(it, c, serving.Downloads, before, after)
 	}
 	if c.Weights == WeightsFetched && cacheClaim(after) == "" {
-		c.Notes = append(c.Notes, "there is no cache claim, so every new pod downloads its own copy")
+		c.note("there is no cache claim, so every new pod downloads its own copy")
 	}
-	if claim := p.desired[claimRef(it, after)]; c.ReplicasAfter > 1 && claim != nil && claim.rendered && claim.Service != "" && recreated {
-		c.Notes = append(c.Notes, "all replicas must fit on the node of its ReadWriteOnce cache; state replicas to give each its own")
+	claim := p.desired[claimRef(it, after)]
+	if c.ReplicasAfter > 1 && claim != nil && claim.rendered && claim.Service != "" && recreated {
+		c.note("all replicas must fit on the node of its ReadWriteOnce cache; state replicas to give each its own")
 	}
 	if c.Restart && serving.WaitForIdleSeconds > 0 {
 		// The pods to ask are the old ones.
 		probe := cmp.Or(v1alpha1.ServingOf(it.before.GetAnnotations()).Idle, serving.Idle)
 		it.Steps.Hold = &Hold{Probe: *probe, Seconds: serving.WaitForIdleSeconds}
-		c.Notes = append(c.Notes, fmt.Sprintf("the restart waits up to %d s for the pods to be idle", serving.WaitForIdleSeconds))
+		c.note(fmt.Sprintf("the restart waits up to %d s for the pods to be idle", serving.WaitForIdleSeconds))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -27,7 +28,7 @@ func (p *planner) checkDependencies(ctx context.Context) error {
 			if need.Optional || need.Kind == "ServiceAccount" || p.desired[need.Ref] != nil {
 				continue
 			}
-			in := scope{gvkOf(need.Ref), need.Namespace, metadataOnly}
+			in := scope{schema.GroupVersionKind{Group: need.Group, Version: "v1", Kind: need.Kind}, need.Namespace, metadataOnly}
 			if need.Kind == "PersistentVolumeClaim" {
 				in.form = typed
 			}
@@ -50,7 +51,8 @@ func (p *planner) checkDependencies(ctx context.Context) error {
 			return err
 		}
 		for name, workloads := range users {
-			p.reportMissing(v1alpha1.Ref{Group: in.kind.Group, Kind: in.kind.Kind, Namespace: in.namespace, Name: name}, slices.Compact(workloads))
+			missing := v1alpha1.Ref{Group: in.kind.Group, Kind: in.kind.Kind, Namespace: in.namespace, Name: name}
+			p.reportMissing(missing, slices.Compact(workloads))
 		}
 	}
 	return nil
@@ -76,7 +78,8 @@ func (p *planner) reportMissing(missing v1alpha1.Ref, users []*item) {
 	case "RuntimeClass":
 		p.refuse(v1alpha1.ClassIncomplete, missing, message, "install it, or remove runtimeClassName")
 	case "Secret":
-		p.warn(missing, message, fmt.Sprintf("pods wait for it: kubectl -n %s create secret generic %s --from-literal=KEY=VALUE", missing.Namespace, missing.Name))
+		create := fmt.Sprintf("kubectl -n %s create secret generic %s --from-literal=KEY=VALUE", missing.Namespace, missing.Name)
+		p.warn(missing, message, "pods wait for it: "+create)
 	default:
 		p.warn(missing, message, "pods wait for it: create it, or add it to the input")
 	}
@@ -96,7 +99,8 @@ func createPriorityClass(name string) string {
 
 // checkClaimReach does for a live claim what render does for those in the input.
 func (p *planner) checkClaimReach(claim *corev1.PersistentVolumeClaim, users []*item) {
-	if slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany) {
+	modes := claim.Spec.AccessModes
+	if slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany) {
 		return
 	}
 	var pods int64

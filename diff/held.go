@@ -36,8 +36,8 @@ func (p *planner) checkWatches(ctx context.Context) error {
 			return err
 		}
 		if time.Now().Before(lease.End(&held)) {
-			p.block(v1alpha1.Ref{Kind: "set", Namespace: namespace, Name: name}, "is held by llmkube watch on "+*held.Spec.HolderIdentity,
-				"change the specs where it reads them, or stop it")
+			p.block(v1alpha1.Ref{Kind: "set", Namespace: namespace, Name: name},
+				"is held by llmkube watch on "+*held.Spec.HolderIdentity, "change the specs where it reads them, or stop it")
 		}
 	}
 	return nil

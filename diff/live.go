@@ -65,7 +65,8 @@ func (p *planner) resolveKinds() error {
 		mapping, seen := mappings[kind]
 		if !seen {
 			var err error
-			if mapping, err = p.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version); err != nil && !meta.IsNoMatchError(err) {
+			mapping, err = p.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+			if err != nil && !meta.IsNoMatchError(err) {
 				return err
 			}
 			mappings[kind] = mapping

@@ -101,7 +101,8 @@ func (p *planner) checkOwnership(it *item) bool {
 }
 
 func (p *planner) refuseTerminating(live client.Object) {
-	p.refuse(v1alpha1.ClassTransient, v1alpha1.RefOf(live), "is being deleted ("+ownership.Terminating(live)+")", "apply again when it is gone")
+	p.refuse(v1alpha1.ClassTransient, v1alpha1.RefOf(live), "is being deleted ("+ownership.Terminating(live)+")",
+		"apply again when it is gone")
 }
 
 // alreadyControls reports whether the plan's custom resource has an object's service, whatever set its labels name.
@@ -142,9 +143,12 @@ func (it *item) owns(path ...string) bool {
 // checkOperatorCache keeps an adoption from silently leaving downloaded weights behind.
 func (p *planner) checkOperatorCache(it *item) {
 	live, ok := it.live.(*appsv1.Deployment)
-	if ok && cacheClaim(&live.Spec.Template.Spec) == operatorCache && v1alpha1.ServingOf(it.Steps.Desired.GetAnnotations()).DefaultCache {
-		p.refuse(v1alpha1.ClassBlocked, it.Object, "keeps its weights on the operator's claim "+operatorCache+", and would fetch them again",
-			"keep them with `spec: {cache: {claimName: "+operatorCache+"}}` in a Config in "+v1alpha1.ConfigFileName+", or choose with the service's modelCache")
+	onOperatorCache := ok && cacheClaim(&live.Spec.Template.Spec) == operatorCache
+	if onOperatorCache && v1alpha1.ServingOf(it.Steps.Desired.GetAnnotations()).DefaultCache {
+		p.refuse(v1alpha1.ClassBlocked, it.Object,
+			"keeps its weights on the operator's claim "+operatorCache+", and would fetch them again",
+			"keep them with `spec: {cache: {claimName: "+operatorCache+"}}` in a Config in "+v1alpha1.ConfigFileName+
+				", or choose with the service's modelCache")
 	}
 }
 
@@ -157,7 +161,8 @@ func (p *planner) checkOperator(ctx context.Context) error {
 		return nil
 	}
 	var operators appsv1.DeploymentList
-	err := p.client.List(ctx, &operators, client.MatchingLabels{"app.kubernetes.io/name": "llmkube", "control-plane": "controller-manager"})
+	labels := client.MatchingLabels{"app.kubernetes.io/name": "llmkube", "control-plane": "controller-manager"}
+	err := p.client.List(ctx, &operators, labels)
 	if apierrors.IsForbidden(err) {
 		return nil // Package apply still notices an operator that answers.
 	}

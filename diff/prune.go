@@ -81,7 +81,8 @@ func (p *planner) checkGaps() {
 // controls reports whether an object answers to the same custom resource as the plan, or like it to none.
 func (p *planner) controls(object client.Object) bool {
 	var has, wants types.UID
-	if controller := metav1.GetControllerOfNoCopy(object); controller != nil && controller.APIVersion == v1alpha1.GroupVersion.String() {
+	controller := metav1.GetControllerOfNoCopy(object)
+	if controller != nil && controller.APIVersion == v1alpha1.GroupVersion.String() {
 		has = controller.UID
 	}
 	if p.options.Controller != nil {

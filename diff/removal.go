@@ -184,7 +184,8 @@ func (r *removal) checkReplacements(busy map[v1alpha1.Ref]v1alpha1.Ref) {
 				it.Notes = append(it.Notes, lostWithIt(claim))
 			case r.options.DeleteClaims:
 				user := cmp.Or(busy[claim], r.wantedBy[claim], claim)
-				r.block(it.Object, fmt.Sprintf("replacing it would delete %s, which is needed by %s", claim, user), "end that use first")
+				r.block(it.Object, fmt.Sprintf("replacing it would delete %s, which is needed by %s", claim, user),
+					"end that use first")
 			default:
 				r.block(it.Object, fmt.Sprintf("replacing it would delete %s", claim),
 					"--delete-claims allows that; a StatefulSet keeps its claims once it has whenDeleted: Retain")
@@ -192,7 +193,8 @@ func (r *removal) checkReplacements(busy map[v1alpha1.Ref]v1alpha1.Ref) {
 		}
 		for _, other := range r.items {
 			if other.live != nil && !holdsData(other.Object) && ownership.HasOwner(other.live, it.Steps.UID) {
-				r.block(it.Object, fmt.Sprintf("replacing it would delete %s, which it owns", other.Object), "remove that owner reference first")
+				r.block(it.Object, fmt.Sprintf("replacing it would delete %s, which it owns", other.Object),
+					"remove that owner reference first")
 			}
 		}
 	}
@@ -204,7 +206,8 @@ func (r *removal) planDeletion(object client.Object) {
 	ref := v1alpha1.RefOf(object)
 	owner, rendered := ownerOf(object)
 	change := Change{Object: ref, Action: Delete, Service: owner.service()}
-	change.Steps = Steps{Kind: object.GetObjectKind().GroupVersionKind(), UID: object.GetUID(), Live: object, Last: r.isRecord(ref)}
+	change.Steps = Steps{Kind: object.GetObjectKind().GroupVersionKind(), UID: object.GetUID(), Live: object}
+	change.Steps.Last = r.isRecord(ref)
 	for _, claim := range r.lostClaims[ref] {
 		change.Notes = append(change.Notes, lostWithIt(claim))
 	}

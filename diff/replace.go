@@ -34,7 +34,8 @@ func (p *planner) planReplace(ctx context.Context, it *item, cause error) error 
 		reason += "; it was also written by " + strings.Join(others, ", ")
 	}
 	if holdsData(it.Object) {
-		p.refuse(v1alpha1.ClassBlocked, it.Object, reason, "replacing it would lose data, so undo the edit or delete it yourself")
+		p.refuse(v1alpha1.ClassBlocked, it.Object, reason,
+			"replacing it would lose data, so undo the edit or delete it yourself")
 		return nil
 	}
 	it.Action, it.after, it.Notes = Replace, it.Steps.Desired, []string{reason}

@@ -13,7 +13,8 @@ const HandOverManager = "llmkube-handover"
 
 // planHandOver keeps a Deployment's count from falling back to 1 when llmkube stops stating it.
 func (p *planner) planHandOver(it *item) {
-	if _, stated, _ := unstructured.NestedFieldNoCopy(it.Steps.Desired.Object, "spec", "replicas"); stated || !it.is("Deployment") {
+	_, stated, _ := unstructured.NestedFieldNoCopy(it.Steps.Desired.Object, "spec", "replicas")
+	if stated || !it.is("Deployment") {
 		return
 	}
 	count, _, _ := unstructured.NestedInt64(it.before.Object, "spec", "replicas")

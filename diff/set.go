@@ -36,7 +36,8 @@ func (p *planner) readSet(ctx context.Context) error {
 	record := v1alpha1.Ref{Kind: "ConfigMap", Namespace: p.options.Namespace, Name: SetRecordName(p.options.Set)}
 	p.set = &set{record: record, id: applyset.ID(record), stored: applyset.Covering(record.Namespace)}
 	var live corev1.ConfigMap
-	if err := p.client.Get(ctx, client.ObjectKey{Namespace: record.Namespace, Name: record.Name}, &live); apierrors.IsNotFound(err) {
+	err := p.client.Get(ctx, client.ObjectKey{Namespace: record.Namespace, Name: record.Name}, &live)
+	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("reading the set's record: %w", err)

@@ -39,7 +39,8 @@ func leaveToControllers(it *item) {
 		if nested(it.Steps.Desired, "aggregationRule") != nil {
 			delete(it.edit().Object, "rules")
 		}
-	case "MutatingWebhookConfiguration.admissionregistration.k8s.io", "ValidatingWebhookConfiguration.admissionregistration.k8s.io":
+	case "MutatingWebhookConfiguration.admissionregistration.k8s.io",
+		"ValidatingWebhookConfiguration.admissionregistration.k8s.io":
 		webhooks, _ := nested(it.edit(), "webhooks").([]any)
 		for _, webhook := range webhooks {
 			dropEmptyBundle(webhook, "clientConfig")

@@ -1,38 +1,16 @@
 package diff
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"sync"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff/internal/uses"
-	"github.com/llmkube/llmkube/internal/ownership"
-)
-
-var (
-	podKind   = corev1.SchemeGroupVersion.WithKind("Pod")
-	claimKind = corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim")
-	// workloadKinds may start a pod at any time, though they have none now.
-	workloadKinds = []schema.GroupVersionKind{
-		appsv1.SchemeGroupVersion.WithKind("Deployment"),
-		appsv1.SchemeGroupVersion.WithKind("StatefulSet"),
-		appsv1.SchemeGroupVersion.WithKind("DaemonSet"),
-		appsv1.SchemeGroupVersion.WithKind("ReplicaSet"),
-		batchv1.SchemeGroupVersion.WithKind("CronJob"),
-		batchv1.SchemeGroupVersion.WithKind("Job"),
-	}
 )
 
 // addWanted adds the objects of the input to the graph.
@@ -148,105 +126,4 @@ func (r *removal) addLostClaims(ctx context.Context) error {
 func mayOwnClaims(object *unstructured.Unstructured) bool {
 	const workloadStage = 3
 	return v1alpha1.RefOf(object).Stage() == workloadStage && !v1alpha1.IsRendered(object.GetLabels())
-}
-
-// userScopes lists where to look for the users of what is still going.
-func (r *removal) userScopes() []scope {
-	scopes := sets.New[scope]()
-	for ref := range r.graph.Going {
-		namespace := podNamespaceFor(ref)
-		if uses.OpenToPods(ref) && !r.isRecord(ref) {
-			for _, kind := range append(workloadKinds, podKind) {
-				scopes.Insert(scope{kind, namespace, whole})
-			}
-		}
-		switch ref.Kind {
-		case "Namespace": // A Metal service has no pods, and weights may outlive theirs.
-			scopes.Insert(scope{corev1.SchemeGroupVersion.WithKind("Service"), namespace, whole}, scope{claimKind, namespace, whole})
-		case "PersistentVolume", "StorageClass":
-			scopes.Insert(scope{claimKind, "", whole})
-		}
-	}
-	return scopes.UnsortedList()
-}
-
-// podNamespaceFor returns where the pods are that could use an object, or "" for anywhere.
-func podNamespaceFor(object v1alpha1.Ref) string {
-	if object.Kind == "Namespace" {
-		return object.Name
-	}
-	return object.Namespace
-}
-
-// addRunning adds the pods and workloads in the cluster that could use what is still going.
-func (r *removal) addRunning(ctx context.Context) error {
-	if r.client == nil {
-		return nil
-	}
-	var mutex sync.Mutex
-	var users []uses.User
-	hidden := sets.New[string]()
-	err := inParallel(ctx, r.userScopes(), func(ctx context.Context, in scope) error {
-		var found []uses.User
-		err := r.list(ctx, in, func(object client.Object) { found = append(found, usersIn(contentOf(object))...) })
-		mutex.Lock()
-		defer mutex.Unlock()
-		users = append(users, found...)
-		if !apierrors.IsForbidden(err) {
-			return err
-		}
-		if in.kind == podKind {
-			hidden.Insert(in.namespace)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	for _, it := range r.replaced() {
-		r.graph.Gone.Insert(it.Object)
-	}
-	// Pods come first, as they are the most telling users to name.
-	slices.SortStableFunc(users, func(a, b uses.User) int {
-		return cmp.Or(cmp.Compare(slices.Index(workloadKinds, gvkOf(a.Ref)), slices.Index(workloadKinds, gvkOf(b.Ref))), a.Compare(b.Ref))
-	})
-	for _, user := range users {
-		// The plan changes a wanted workload, so what that uses now counts only in place of its pods.
-		if !r.wanted.Has(user.Ref) || hidden.Has(user.Namespace) {
-			r.graph.Add(user)
-		}
-	}
-	r.keepUnseen(hidden)
-	return nil
-}
-
-func gvkOf(object v1alpha1.Ref) schema.GroupVersionKind {
-	return schema.GroupVersionKind{Group: object.Group, Version: "v1", Kind: object.Kind}
-}
-
-func usersIn(object *unstructured.Unstructured) []uses.User {
-	user := uses.Running(object)
-	if replicaSet, derived := uses.ReplicaSetOf(object); derived {
-		return []uses.User{user, replicaSet}
-	}
-	// Whoever deletes a namespace has agreed to lose the Services and claims that llmkube does not know.
-	if uses.PodPath(user.Ref) == nil && !ownership.Applied(object) {
-		user.Uses = slices.DeleteFunc(user.Uses, func(used v1alpha1.Ref) bool { return used.Kind == "Namespace" })
-	}
-	return []uses.User{user}
-}
-
-// keepUnseen keeps what pods may use, in the namespaces where they cannot be listed.
-// What llmkube renders for a service's own pods is judged by the workloads alone, unless it holds data.
-func (r *removal) keepUnseen(hidden sets.Set[string]) {
-	for ref := range r.graph.Going {
-		if !uses.OpenToPods(ref) || r.isRecord(ref) || !hidden.Has(podNamespaceFor(ref)) {
-			continue
-		}
-		if holdsData(ref) || !v1alpha1.IsRendered(r.contents[ref].GetLabels()) {
-			r.graph.Going.Delete(ref)
-			r.warn(ref, "is kept, as pods may be using it and these credentials cannot list them",
-				"allow `list` on pods, or delete it with kubectl")
-		}
-	}
 }

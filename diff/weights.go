@@ -50,7 +50,9 @@ func (p *planner) judgeWeights(it *item, c *Consequence, downloads []v1alpha1.Do
 	cached := v1alpha1.ServingOf(it.before.GetAnnotations()).Downloads
 	outcome := WeightsKept
 	for _, download := range downloads {
-		i := slices.IndexFunc(cached, func(old v1alpha1.Download) bool { return old.Key == download.Key && old.File == download.File })
+		i := slices.IndexFunc(cached, func(old v1alpha1.Download) bool {
+			return old.Key == download.Key && old.File == download.File
+		})
 		switch {
 		case i < 0 && cached == nil && loadsFrom(before, download.Key): // The operator's pods say it only in their arguments.
 		case i < 0, cached[i].Pin != download.Pin && cached[i].Pin != "":

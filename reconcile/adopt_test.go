@@ -197,3 +197,26 @@ func TestResourceTakesNoMemberOfASetWithoutAdoption(t *testing.T) {
 	w.wantNoWrites(chat(""), resource)
 	w.wantNoWrites(pair("stays", httpModel, ""), diff.Options{Set: "prod", Prune: true, DeleteClaims: true})
 }
+
+// An operator that finds nothing to mend still writes the status of its resource.
+func TestHiddenOperatorIsFoundByTheStatusThatItWrites(t *testing.T) {
+	w := newWorld(t)
+	const name = "inferenceservices.inference.llmkube.dev"
+	w.CreateAs("helm", named("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, `spec: {
+  group: inference.llmkube.dev, scope: Namespaced, names: {kind: InferenceService, plural: inferenceservices},
+  versions: [{name: v1alpha1, served: true, storage: true, subresources: {status: {}},
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`))
+	owner := w.Objects(spec("InferenceService", "chat", "modelRef: chat"))[0]
+	testcluster.Eventually(t, "the kind is served", func() bool { return w.Create(t.Context(), owner) == nil })
+	w.CreateAs("manager", existing(operatorOwner, "old"))
+	before := w.Deployment("chat")
+	w.proxy.Admit(func(testcluster.Request) bool {
+		if w.Deployment("chat").Generation > before.Generation {
+			w.PatchAs("manager", owner, "status: {lastUpdated: now}")
+		}
+		return true
+	})
+	_, err := w.pass(chat(""), reconcile.Apply, adopt)
+	wantText(t, fmt.Sprint(err), "operator is still running")
+	want(t, "the spec is as it was", reflect.DeepEqual(w.Deployment("chat").Spec, before.Spec), true)
+}

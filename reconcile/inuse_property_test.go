@@ -42,7 +42,8 @@ var (
 		"imagePullSecrets: [{name: used-secret}]", "env: [{name: A, valueFrom: {secretKeyRef: {name: used-secret, key: a}}}]",
 	}
 	inspectedKinds = []string{
-		"v1 Pod", "apps/v1 Deployment", "v1 Service", "v1 ConfigMap", "v1 Secret", "v1 PersistentVolumeClaim", "v1 ServiceAccount",
+		"v1 Pod", "apps/v1 Deployment", "v1 Service",
+		"v1 ConfigMap", "v1 Secret", "v1 PersistentVolumeClaim", "v1 ServiceAccount",
 	}
 )
 
@@ -150,7 +151,8 @@ func (s *scene) step() (deleted, kept int) {
 		}
 	}
 	if s.isTerminating(s.inner) && len(after) > 0 {
-		s.T.Errorf("the namespace was deleted with %v in it; options %+v, input:\n%s", slices.Sorted(maps.Keys(after)), options, input)
+		s.T.Errorf("the namespace was deleted with %v in it; options %+v, input:\n%s",
+			slices.Sorted(maps.Keys(after)), options, input)
 	}
 	return deleted, strings.Count(outcome.Problems.Error(), "uses it")
 }

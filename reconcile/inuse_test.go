@@ -69,7 +69,8 @@ func TestNamespaceOfAWantedServiceIsNotPruned(t *testing.T) {
 	service := within(inner, chat(""))
 	w.apply(namespace(inner)+service, pruning("s"))
 	_ = w.wantRefused(service, deletingAll("s"), "Namespace "+inner, inner+"/chat", "lives in it")
-	want(t, "its deletion is advised", strings.Contains(w.plan(service, pruning("s")).Problems.Error(), "--delete-namespaces"), false)
+	said := w.plan(service, pruning("s")).Problems.Error()
+	want(t, "its deletion is advised", strings.Contains(said, "--delete-namespaces"), false)
 }
 
 func TestNamespaceOfTheSetsRecordIsNotPruned(t *testing.T) {
@@ -86,10 +87,13 @@ func TestNamespaceStaysForWhatElseLivesInIt(t *testing.T) {
 		options diff.Options
 		says    string
 	}{
-		"a pod":       {func(w *world, inner string) { w.CreateAs("user", within(inner, barePod("p", ""))) }, deletingAll("s"), "/p lives in it"},
-		"another set": {func(w *world, inner string) { w.apply(within(inner, lone("b")), pruning("b")) }, deletingAll("s"), "lives in it"},
-		"a claim":     {func(*world, string) {}, diff.Options{Set: "s", Prune: true, DeleteNamespaces: true}, "chat-model-cache would go with it"},
-		"nothing":     {func(*world, string) {}, deletingAll("s"), ""},
+		"a pod": {func(w *world, inner string) { w.CreateAs("user", within(inner, barePod("p", ""))) },
+			deletingAll("s"), "/p lives in it"},
+		"another set": {func(w *world, inner string) { w.apply(within(inner, lone("b")), pruning("b")) },
+			deletingAll("s"), "lives in it"},
+		"a claim": {func(*world, string) {},
+			diff.Options{Set: "s", Prune: true, DeleteNamespaces: true}, "chat-model-cache would go with it"},
+		"nothing": {func(*world, string) {}, deletingAll("s"), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -177,7 +181,8 @@ func TestSparedServiceKeepsWhatItUses(t *testing.T) {
 	deployment := v1alpha1.Ref{Group: "apps", Kind: "Deployment", Namespace: w.Name, Name: "chat"}
 	options := deletingAll("s")
 	options.Namespace, options.MayBeEmpty = w.Name, true
-	plan, err := diff.Compute(t.Context(), w.Client, diff.Desired{Spared: map[v1alpha1.Ref]string{deployment: "it runs nowhere else"}}, options)
+	desired := diff.Desired{Spared: map[v1alpha1.Ref]string{deployment: "it runs nowhere else"}}
+	plan, err := diff.Compute(t.Context(), w.Client, desired, options)
 	must(t, err)
 	want(t, "deletions", fmt.Sprint(plan.Incurs(diff.CostDelete)), "[ConfigMap "+w.Name+"/unused]")
 	want(t, "kept", len(plan.Kept), 4)
@@ -188,7 +193,8 @@ func TestWithoutTheRightToListPodsTheRestIsPruned(t *testing.T) {
 	w.apply(settings("c")+lone("old")+lone("stays"), pruning("s"))
 	const rbac = "rbac.authorization.k8s.io/v1"
 	w.CreateAs("admin", named(rbac, "Role", "r",
-		`rules: [{apiGroups: ["", apps], resources: [deployments, services, configmaps, persistentvolumeclaims], verbs: ["*"]}]`)+
+		`rules: [{apiGroups: ["", apps], resources: [deployments, services, configmaps, persistentvolumeclaims],
+  verbs: ["*"]}]`)+
 		named(rbac, "RoleBinding", "r", "roleRef: {kind: Role, name: r}, subjects: [{kind: User, name: deployer}]"))
 	var err error
 	w.target.Access, err = clusters.Connect(w.As("deployer"))
@@ -198,7 +204,8 @@ func TestWithoutTheRightToListPodsTheRestIsPruned(t *testing.T) {
 	})
 	plan := w.apply(lone("stays"), deletingAll("s"))
 	wantText(t, plan.Problems.Error(), "warning: ConfigMap "+w.Name+"/c", "cannot list them")
-	want(t, "what is left", w.deployments()+w.configMaps()+w.claims(), "[stays][c llmkube-set-s][old-model-cache stays-model-cache]")
+	want(t, "what is left", w.deployments()+w.configMaps()+w.claims(),
+		"[stays][c llmkube-set-s][old-model-cache stays-model-cache]")
 }
 
 func TestPodsAreListedOnlyForADeletionThatTheyCouldMind(t *testing.T) {
@@ -233,4 +240,28 @@ func TestClaimsOfAStatefulSetGoOnlyByTheirFlag(t *testing.T) {
 	_ = w.wantRefused(statefulSet("b"), allowed, "data-db-0", "Pod "+w.Name+"/backup")
 	must(t, w.Delete(t.Context(), testcluster.Find[corev1.Pod](w.Space, "backup")))
 	wantText(t, fmt.Sprint(w.apply(statefulSet("b"), allowed).Changes[0].Notes), "data-db-0 is deleted with it")
+}
+
+func TestDefinitionOfAWantedObjectIsNotAdvisedAway(t *testing.T) {
+	w := newWorld(t)
+	gadget := named("example.org/v1", "Gadget", "g", "spec: {size: 1}")
+	w.apply(gadget+named("apiextensions.k8s.io/v1", "CustomResourceDefinition", "gadgets.example.org", `spec: {
+  group: example.org, scope: Namespaced, names: {kind: Gadget, plural: gadgets},
+  versions: [{name: v1, served: true, storage: true,
+  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`), pruning("s"))
+	want(t, "what is said", w.apply(gadget, deletingAll("s")).Problems.Error(),
+		"note: CustomResourceDefinition gadgets.example.org: is kept, as Gadget "+w.Name+"/g uses it")
+}
+
+func TestOwnerOfAWantedObjectIsNeitherPrunedNorReplaced(t *testing.T) {
+	w := newWorld(t)
+	owner := func(value string) string {
+		return named("v1", "ConfigMap", "owner", "immutable: true, data: {a: "+value+"}")
+	}
+	w.apply(owner("old")+configMap, pruning("s"))
+	w.PatchAs("user", testcluster.Find[corev1.ConfigMap](w.Space, "prompts"), fmt.Sprintf(
+		"metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: %s}]}",
+		testcluster.Find[corev1.ConfigMap](w.Space, "owner").UID))
+	_ = w.wantRefused(owner("new")+configMap, diff.Options{Replace: true}, "would delete ConfigMap "+w.Name+"/prompts")
+	want(t, "deletions", w.apply(configMap, pruning("s")).Count(diff.Delete), 0)
 }

@@ -43,7 +43,8 @@ func TestAppliesOfANewSetAtOnceLoseNoMember(t *testing.T) {
 		running.Go(func() error { return w.carryOut(plan) })
 	}
 	must(t, running.Wait())
-	want(t, "recorded kinds", w.recordedKinds("s"), "ConfigMap,Deployment.apps,PersistentVolumeClaim,Secret,Service,ServiceAccount")
+	want(t, "recorded kinds", w.recordedKinds("s"),
+		"ConfigMap,Deployment.apps,PersistentVolumeClaim,Secret,Service,ServiceAccount")
 }
 
 // Both plans are made first, and then carried out in either order.

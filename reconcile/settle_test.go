@@ -52,7 +52,9 @@ func TestWhatAControllerFillsSettles(t *testing.T) {
 			"rbac.authorization.k8s.io/v1", "rules: [], aggregationRule: {clusterRoleSelectors: [{matchLabels: {a: b}}]}",
 			`rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]`,
 		},
-		"ValidatingWebhookConfiguration": {"admissionregistration.k8s.io/v1", fmt.Sprintf(webhook, "Cg=="), fmt.Sprintf(webhook, "Y2E=")},
+		"ValidatingWebhookConfiguration": {
+			"admissionregistration.k8s.io/v1", fmt.Sprintf(webhook, "Cg=="), fmt.Sprintf(webhook, "Y2E="),
+		},
 	} {
 		t.Run(kind, func(t *testing.T) {
 			w := newWorld(t)
@@ -94,7 +96,8 @@ func TestTerminatingSetTakesNoMembers(t *testing.T) {
 	w.PatchAs("user", record, "metadata: {finalizers: [example.com/hold]}")
 	w.target.Delete = true
 	w.apply("", pruning("s"))
-	wantText(t, w.plan("", pruning("s")).Problems.Error(), "llmkube-set-s: is terminating, held by the finalizer example.com/hold")
+	wantText(t, w.plan("", pruning("s")).Problems.Error(),
+		"llmkube-set-s: is terminating, held by the finalizer example.com/hold")
 	w.target.Delete = false
 	_ = w.wantRefused(configMap, pruning("s"), "llmkube-set-s: is being deleted", "example.com/hold")
 }

@@ -66,7 +66,8 @@ func Explain(object v1alpha1.Ref, err error) string {
 			causes = append(causes, match[1]+": wrong type or unknown field")
 		}
 		if len(causes) == 0 {
-			return "check that data is base64 and stringData is quoted text (the server's answer may hold values, and is not shown)"
+			return "check that data is base64 and stringData is quoted text " +
+				"(the server's answer may hold values, and is not shown)"
 		}
 	}
 	if len(causes) == 0 {

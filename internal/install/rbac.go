@@ -23,6 +23,8 @@ func (o Options) rbac() []any {
 		rule("", "serviceaccounts", manage),
 		rule(rbacv1.GroupName, "roles rolebindings", manage),
 		rule("apps", "replicasets", "list watch"),
+		rule("apps", "statefulsets daemonsets", "list"), // To prune nothing that they use.
+		rule("batch", "cronjobs", "list"),
 		rule("", "services configmaps", manage),
 		rule("", "persistentvolumeclaims", "get list watch create patch"),
 		rule("", "pods", "list watch patch"),
@@ -38,10 +40,12 @@ func (o Options) rbac() []any {
 	if o.fromCluster() {
 		served = append(served,
 			rule(v1alpha1.GroupVersion.Group, "models inferenceservices modelrouters headrooms", "list watch"),
-			rule(v1alpha1.GroupVersion.Group, "models/status inferenceservices/status modelrouters/status headrooms/status", "patch"))
+			rule(v1alpha1.GroupVersion.Group,
+				"models/status inferenceservices/status modelrouters/status headrooms/status", "patch"))
 	}
 	account := newAccount(o.Namespace, name)
-	objects := append([]any{account}, grant(account, o.Namespace, name+"-lease", rule("coordination.k8s.io", "leases", "get create update"))...)
+	leader := rule("coordination.k8s.io", "leases", "get create update")
+	objects := append([]any{account}, grant(account, o.Namespace, name+"-lease", leader)...)
 	everywhere := []rbacv1.PolicyRule{rule("scheduling.k8s.io", "priorityclasses", "get")}
 	if o.AllNamespaces {
 		return append(objects, grant(account, "", name+"-"+o.Namespace, append(served, everywhere...)...)...)
@@ -50,7 +54,10 @@ func (o Options) rbac() []any {
 }
 
 func newAccount(namespace, name string) *corev1.ServiceAccount {
-	return &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	return &corev1.ServiceAccount{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+	}
 }
 
 // grant returns a role and its binding, for one namespace or with "" for the cluster.
@@ -62,7 +69,10 @@ func grant(account *corev1.ServiceAccount, namespace, name string, rules ...rbac
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
 	// The cluster's kinds have the same fields as a namespace's.
 	return []any{
-		&rbacv1.Role{TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}, ObjectMeta: meta, Rules: rules},
+		&rbacv1.Role{
+			TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}, ObjectMeta: meta,
+			Rules: rules,
+		},
 		&rbacv1.RoleBinding{
 			TypeMeta: metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind + "Binding"}, ObjectMeta: meta,
 			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name},

@@ -27,7 +27,8 @@ func Fold(object client.Object, managers []string) error {
 		managers = append(slices.Clone(managers), defaults)
 		entries = append(entries, metav1.ManagedFieldsEntry{
 			Manager: defaults, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "apps/v1", FieldsType: "FieldsV1",
-			FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:strategy":{"f:rollingUpdate":{".":{},"f:maxSurge":{},"f:maxUnavailable":{}}}}}`),
+			FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:strategy":{"f:rollingUpdate":` +
+				`{".":{},"f:maxSurge":{},"f:maxUnavailable":{}}}}}`),
 		})
 	}
 	object.SetManagedFields(entries)

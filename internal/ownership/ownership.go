@@ -31,7 +31,8 @@ func Applied(object metav1.Object) bool { return Entry(object.GetManagedFields()
 // SetOwner reports whether it was a certain manager that gave an object one of its owners.
 func SetOwner(object metav1.Object, manager string, owner types.UID) bool {
 	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == manager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), string(owner))
+		theirs := entry.Manager == manager && entry.FieldsV1 != nil
+		return theirs && strings.Contains(entry.FieldsV1.GetRawString(), string(owner))
 	})
 }
 

@@ -60,7 +60,8 @@ func Markdown(plan *diff.Plan) string {
 		rows = append(rows, markdownRow(service))
 	}
 	if rows != nil {
-		c.WriteString("| " + strings.Join(consequenceColumns, " | ") + " |\n" + strings.Repeat("|---", len(consequenceColumns)) + "|\n")
+		c.WriteString("| " + strings.Join(consequenceColumns, " | ") + " |\n")
+		c.WriteString(strings.Repeat("|---", len(consequenceColumns)) + "|\n")
 		c.section(rows, commentLimit/2, "service")
 	}
 	fmt.Fprintf(&c, "**llmkube:** %s.", Summary(plan, false))
@@ -128,5 +129,6 @@ func markdownDetails(change diff.Change) string {
 			fence = run + "`"
 		}
 	}
-	return fmt.Sprintf("<details><summary>%s %s</summary>\n\n%sdiff\n%s%s\n\n</details>\n", change.Action, code(change.Object.String()), fence, &body, fence)
+	return fmt.Sprintf("<details><summary>%s %s</summary>\n\n%sdiff\n%s%s\n\n</details>\n",
+		change.Action, code(change.Object.String()), fence, &body, fence)
 }

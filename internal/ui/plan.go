@@ -13,7 +13,9 @@ import (
 	"github.com/llmkube/llmkube/diff"
 )
 
-var actionSigns = map[diff.Action]string{diff.Create: "+", diff.Update: "~", diff.Adopt: "~", diff.Replace: "!", diff.Delete: "-"}
+var actionSigns = map[diff.Action]string{
+	diff.Create: "+", diff.Update: "~", diff.Adopt: "~", diff.Replace: "!", diff.Delete: "-",
+}
 
 func (p *Printer) actionStyle(action diff.Action) lipgloss.Style {
 	switch action {
@@ -106,7 +108,8 @@ func consequenceCells(c diff.Consequence) []string {
 	}
 	weights := weightsWords[c.Weights]
 	if c.DownloadBytes > 0 {
-		weights = strings.Replace(weights, "download", fmt.Sprintf("download %.1f GB", max(0.1, float64(c.DownloadBytes)/1e9)), 1)
+		gigabytes := max(0.1, float64(c.DownloadBytes)/1e9)
+		weights = strings.Replace(weights, "download", fmt.Sprintf("download %.1f GB", gigabytes), 1)
 	}
 	overruled := orDash(strings.Join(c.Overruled, ", "))
 	return []string{serviceName(c), string(c.Action), describePods(c), outage, weights, describeGPUs(c.GPUs), overruled}
@@ -175,19 +178,21 @@ var pastTense = map[diff.Action]string{
 	diff.Create: "created", diff.Update: "updated", diff.Adopt: "adopted", diff.Replace: "replaced", diff.Delete: "deleted",
 }
 
-// Summary counts a plan's changes, as done or as yet to do. The events of its run tell which deletions are unfinished.
+// Summary counts a plan's changes, as yet to do or as done. Which deletions are done, only the events of its run tell.
 func Summary(plan *diff.Plan, done bool, events ...apply.Event) string {
-	held := 0
+	deleted, terminating := 0, len(plan.Terminating)
 	for _, event := range events {
 		if event.Terminating != "" {
-			held++
+			terminating++
+		} else if event.Action == diff.Delete {
+			deleted++
 		}
 	}
 	var parts []string
 	for _, action := range []diff.Action{diff.Create, diff.Update, diff.Adopt, diff.Replace, diff.Delete} {
 		count := plan.Count(action)
-		if action == diff.Delete {
-			count -= held
+		if action == diff.Delete && done {
+			count = deleted
 		}
 		if count > 0 && done {
 			parts = append(parts, fmt.Sprintf("%d %s", count, pastTense[action]))
@@ -195,7 +200,7 @@ func Summary(plan *diff.Plan, done bool, events ...apply.Event) string {
 			parts = append(parts, fmt.Sprintf("%d to %s", count, action))
 		}
 	}
-	if terminating := held + len(plan.Terminating); terminating > 0 {
+	if terminating > 0 {
 		parts = append(parts, fmt.Sprintf("%d terminating", terminating))
 	}
 	unchanged := plan.Count(diff.Unchanged)

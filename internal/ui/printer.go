@@ -24,7 +24,9 @@ type Printer struct {
 func New(out io.Writer) *Printer {
 	plain := lipgloss.NewRenderer(out).NewStyle().TabWidth(lipgloss.NoTabConversion)
 	colour := func(ansi string) lipgloss.Style { return plain.Foreground(lipgloss.Color(ansi)) }
-	return &Printer{out: out, red: colour("1"), green: colour("2"), yellow: colour("3"), bold: plain.Bold(true), grey: plain.Faint(true)}
+	return &Printer{
+		out: out, red: colour("1"), green: colour("2"), yellow: colour("3"), bold: plain.Bold(true), grey: plain.Faint(true),
+	}
 }
 
 // size is 0 by 0 unless the stream is a terminal that can redraw.
@@ -64,7 +66,9 @@ func Inert(text string) string {
 
 // Problems prints findings as a compiler would.
 func (p *Printer) Problems(problems v1alpha1.Problems) {
-	styles := map[v1alpha1.Severity]lipgloss.Style{v1alpha1.SeverityError: p.red, v1alpha1.SeverityWarning: p.yellow, v1alpha1.SeverityNote: p.grey}
+	styles := map[v1alpha1.Severity]lipgloss.Style{
+		v1alpha1.SeverityError: p.red, v1alpha1.SeverityWarning: p.yellow, v1alpha1.SeverityNote: p.grey,
+	}
 	for _, problem := range problems {
 		position := ""
 		if problem.File != "" {

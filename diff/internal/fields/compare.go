@@ -114,7 +114,8 @@ func compare(path string, before, after Side) []Difference {
 	switch old := before.Value.(type) {
 	case map[string]any:
 		if updated, ok := after.Value.(map[string]any); ok {
-			return compareMembers(path, slices.Concat(slices.Collect(maps.Keys(old)), slices.Collect(maps.Keys(updated))), before, after)
+			names := slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(updated))
+			return compareMembers(path, names, before, after)
 		}
 	case []any:
 		if updated, ok := after.Value.([]any); ok {

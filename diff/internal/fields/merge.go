@@ -19,7 +19,8 @@ func Apply(scheme *runtime.Scheme, live client.Object, body *unstructured.Unstru
 	if scheme.Recognizes(kind) {
 		types = applyconfigurations.NewTypeConverter(scheme)
 	}
-	manager, err := managedfields.NewDefaultFieldManager(types, oneVersion{}, oneVersion{}, oneVersion{}, kind, kind.GroupVersion(), "", nil)
+	var same oneVersion
+	manager, err := managedfields.NewDefaultFieldManager(types, same, same, same, kind, kind.GroupVersion(), "", nil)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +39,8 @@ func Apply(scheme *runtime.Scheme, live client.Object, body *unstructured.Unstru
 	if err != nil {
 		return nil, err
 	}
-	return result.(client.Object), runtime.DefaultUnstructuredConverter.FromUnstructured(merged.(*unstructured.Unstructured).Object, result)
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(merged.(*unstructured.Unstructured).Object, result)
+	return result.(client.Object), err
 }
 
 // oneVersion stands in for the server's conversion and defaulting, neither of which a client has.

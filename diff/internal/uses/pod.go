@@ -35,7 +35,8 @@ var (
 // OpenToPods reports whether a pod could refer to an object, or live in it.
 func OpenToPods(object v1alpha1.Ref) bool {
 	return slices.Contains([]schema.GroupKind{
-		priorityClass, runtimeClass, resourceClaim, resourceClaimTemplate, namespaceKind, serviceAccount, secret, configMap, claim,
+		priorityClass, runtimeClass, resourceClaim, resourceClaimTemplate,
+		namespaceKind, serviceAccount, secret, configMap, claim,
 	}, kindOf(object))
 }
 

@@ -33,7 +33,8 @@ var (
 	clusterRole  = schema.GroupKind{Group: rbacGroup, Kind: "ClusterRole"}
 
 	clusterScoped = []schema.GroupKind{
-		namespaceKind, priorityClass, runtimeClass, volumeKind, storageClass, ingressClass, deviceClass, gatewayClass, clusterRole,
+		namespaceKind, priorityClass, runtimeClass, volumeKind, storageClass,
+		ingressClass, deviceClass, gatewayClass, clusterRole,
 	}
 )
 
@@ -71,7 +72,9 @@ var links = map[string][]link{
 	"ClusterRoleBinding." + rbacGroup: bindingLinks,
 	"HTTPRoute." + gatewayGroup:       routeLinks,
 	"GRPCRoute." + gatewayGroup:       routeLinks,
-	"Gateway." + gatewayGroup:         {{"spec.gatewayClassName", gatewayClass}, {"spec.listeners.tls.certificateRefs.name", secret}},
+	"Gateway." + gatewayGroup: {
+		{"spec.gatewayClassName", gatewayClass}, {"spec.listeners.tls.certificateRefs.name", secret},
+	},
 
 	"MutatingWebhookConfiguration.admissionregistration.k8s.io":   webhookLinks,
 	"ValidatingWebhookConfiguration.admissionregistration.k8s.io": webhookLinks,
