@@ -44,7 +44,7 @@ func (p *planner) readSet(ctx context.Context) error {
 	}
 	if err := applyset.Check(&live); err != nil {
 		p.refuse(v1alpha1.ClassBlocked, record, err.Error(), "choose another name for --set, or upgrade llmkube")
-		return nil //nolint:nilerr // It is among the plan's problems.
+		return nil
 	}
 	live.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
 	p.set.live, p.set.stored = &live, applyset.ExtentOf(&live)

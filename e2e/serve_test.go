@@ -18,6 +18,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
+	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/testmodel"
 )
@@ -119,7 +120,7 @@ func TestBusyServerReportsItsRequests(t *testing.T) {
 	for service, model := range map[string]string{"chat": "", "many": v1alpha1.CacheKey(w.source.URL + "/tiny.gguf")} {
 		probe := *v1alpha1.ServingOf(w.Deployment(service).Annotations).Idle
 		requests := func() float64 {
-			count, err := w.Requests(t.Context(), w.Name, service, probe)
+			count, err := status.Observer(w.Cluster).Requests(t.Context(), w.Name, service, probe)
 			must(t, err)
 			return count
 		}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/testseeds"
 	"github.com/llmkube/llmkube/reconcile"
 )
 
@@ -160,7 +161,7 @@ func (s *scene) step() (deleted, kept int) {
 func TestNothingInUseIsDeleted(t *testing.T) {
 	t.Parallel()
 	deleted, kept := 0, 0
-	for seed := range uint64(12) {
+	for _, seed := range testseeds.First(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := &scene{world: worldIn(server.Space(t)), random: rand.New(rand.NewPCG(seed, 0))}
 			s.inner = s.Name + "-inner"

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -79,10 +80,11 @@ func Existing() (*Server, error) {
 	return s, err
 }
 
-func silenceLibraries() {
+// silenceLibraries runs once, as a second server may start while informers read the logger.
+var silenceLibraries = sync.OnceFunc(func() {
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-}
+})
 
 func connect(config *rest.Config) (*Server, error) {
 	config.QPS = -1
