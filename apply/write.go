@@ -45,7 +45,11 @@ func (r *run) carryOut(ctx context.Context, change *diff.Change, stageBegan time
 }
 
 func (r *run) replace(ctx context.Context, change *diff.Change) error {
-	terminating, err := r.delete(ctx, change, time.Now().Add(settleTimeout))
+	terminating, err := r.delete(ctx, change, time.Now().Add(finalizerTime))
+	if terminating != "" {
+		r.report(Event{Object: change.Object, Action: change.Action, Waiting: "waiting while it is " + terminating})
+		terminating, err = r.awaitDeletion(ctx, change, time.Now().Add(settleTimeout))
+	}
 	if err != nil {
 		return err
 	}
@@ -66,13 +70,17 @@ func (r *run) update(ctx context.Context, change *diff.Change) error {
 }
 
 func (r *run) write(ctx context.Context, change *diff.Change) error {
-	deadline := time.Now().Add(settleTimeout)
-	for {
+	began := time.Now()
+	for said := false; ; {
 		err := r.send(ctx, change.Steps.Desired, v1alpha1.FieldManager, client.ForceOwnership)
 		// A CRD of an earlier stage takes a moment to be served.
 		kindPending := change.Unchecked != "" && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err))
-		if !kindPending || time.Now().After(deadline) || !pause.For(ctx, shortPoll) {
+		if !kindPending || time.Since(began) > settleTimeout || !pause.For(ctx, shortPoll) {
 			return err
+		}
+		if !said && time.Since(began) > failurePatience {
+			said = true
+			r.report(Event{Object: change.Object, Action: change.Action, Waiting: "waiting until the cluster takes it: " + err.Error()})
 		}
 	}
 }

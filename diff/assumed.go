@@ -9,10 +9,58 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 )
+
+// Origin is what a service was rendered from.
+type Origin int
+
+// The origins that a gap in the input can bring about, or hide.
+const (
+	// Namesake is an InferenceService with the name of its Model. Without it, that Model would take its place.
+	Namesake Origin = iota + 1
+	// LoneModel is a Model that is served only because nothing refers to it.
+	LoneModel
+	// LooseRouter is a ModelRouter that names a service which the input lacks.
+	LooseRouter
+)
+
+// annotationNamesake tells a later plan that an object did not come from a lone Model.
+const annotationNamesake = "inference.llmkube.dev/namesake"
+
+func isMarked(object client.Object) bool { return object.GetAnnotations()[annotationNamesake] != "" }
+
+func (p *planner) originOf(it *item) Origin {
+	return p.origins[client.ObjectKey{Namespace: it.Object.Namespace, Name: it.Service}]
+}
+
+func (p *planner) markNamesake(it *item) {
+	if p.originOf(it) == Namesake {
+		_ = unstructured.SetNestedField(it.edit().Object, "true", "metadata", "annotations", annotationNamesake) // It was rendered.
+	}
+}
+
+// markNamesakes marks only what is written anyway, so that an upgrade writes nothing.
+func (p *planner) markNamesakes() {
+	for _, it := range p.items {
+		if it.Action != Unchanged {
+			p.markNamesake(it)
+		}
+	}
+}
+
+// wasNamesake reports whether an InferenceService has written any live object of an item's service.
+func (p *planner) wasNamesake(it *item) bool {
+	for ref, live := range p.live {
+		if isMarked(live) && ref.Namespace == it.Object.Namespace && live.GetLabels()[v1alpha1.LabelService] == it.Service {
+			return true
+		}
+	}
+	return false
+}
 
 // checkAssumed keeps a gap in the input from changing what runs. Only the cluster can tell what the gap held.
 func (p *planner) checkAssumed(ctx context.Context, desired Desired) error {
@@ -20,11 +68,10 @@ func (p *planner) checkAssumed(ctx context.Context, desired Desired) error {
 		return nil
 	}
 	for _, it := range p.items {
-		if it.Service == "" || it.Action == Unchanged {
+		if it.Action == Unchanged || it.Action == Delete && it.Service == "" {
 			continue
 		}
-		assumed := slices.Contains(desired.Assumed, client.ObjectKey{Namespace: it.Object.Namespace, Name: it.Service})
-		harm, err := p.harmOf(ctx, it, assumed)
+		harm, err := p.harmOf(ctx, it, desired.Shaped)
 		if err != nil {
 			return err
 		}
@@ -37,17 +84,18 @@ func (p *planner) checkAssumed(ctx context.Context, desired Desired) error {
 }
 
 // harmOf says what a change would do that a gap might be to blame for, or "".
-func (p *planner) harmOf(ctx context.Context, it *item, assumed bool) (string, error) {
-	switch {
+func (p *planner) harmOf(ctx context.Context, it *item, shaped bool) (string, error) {
+	origin := p.originOf(it)
+	switch assumed := shaped || origin == LooseRouter || origin == LoneModel && p.wasNamesake(it); {
 	case assumed && it.Action != Create:
 		return "would change", nil
-	case assumed && (it.is("Deployment") || it.Steps.Desired.GetLabels()[v1alpha1.LabelMetal] != ""):
+	case origin == LoneModel && it.Action == Create && (it.is("Deployment") || it.Steps.Desired.GetLabels()[v1alpha1.LabelMetal] != ""):
 		user, err := p.otherUser(ctx, it)
 		if user == "" {
 			return "", err
 		}
 		return "would serve a Model that " + user + " already uses", nil
-	case slices.ContainsFunc(it.Overruled, func(o Overruled) bool { return slices.Contains(o.Fields, "spec.replicas") }):
+	case it.rendered && slices.ContainsFunc(it.Overruled, func(o Overruled) bool { return slices.Contains(o.Fields, "spec.replicas") }):
 		var scalers autoscalingv2.HorizontalPodAutoscalerList
 		err := p.client.List(ctx, &scalers, client.InNamespace(it.Object.Namespace))
 		for _, scaler := range scalers.Items {

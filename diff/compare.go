@@ -40,6 +40,9 @@ func (p *planner) compare(ctx context.Context, it *item) error {
 		return p.planCreate(ctx, it)
 	}
 	it.Steps.UID, it.Steps.Live = it.live.GetUID(), it.live
+	if isMarked(it.live) {
+		p.markNamesake(it)
+	}
 	before := contentOf(it.live)
 	p.plan.masker.Learn(before)
 	if !p.checkOwnership(it) {

@@ -29,8 +29,10 @@ type Desired struct {
 	Models []v1alpha1.Ref
 	// Gaps are the files of the input that were blank or unreadable. With any, a plan that would prune is refused.
 	Gaps []string
-	// Assumed services might render differently if the gaps were filled. They may be created, but not changed.
-	Assumed []client.ObjectKey
+	// Shaped is set if a gap may have changed any object. Objects may then be created, but not changed.
+	Shaped bool
+	// Origins says, for the services where that matters to a gap, what they were rendered from.
+	Origins map[client.ObjectKey]Origin
 	// Spared objects are not pruned now, each for the reason given. They keep their companions, and what they refer to.
 	Spared map[v1alpha1.Ref]string
 }
@@ -66,6 +68,7 @@ type planner struct {
 	client  client.Client
 	options Options
 	gaps    []string
+	origins map[client.ObjectKey]Origin
 	spared  map[v1alpha1.Ref]string
 	items   []*item
 	desired map[v1alpha1.Ref]*item
@@ -105,6 +108,7 @@ func Compute(ctx context.Context, c client.Client, desired Desired, options Opti
 	if err := inParallel(ctx, p.items, p.compare); err != nil {
 		return nil, err
 	}
+	p.markNamesakes()
 	if err := p.planPrune(ctx); err != nil {
 		return nil, err
 	}
@@ -131,7 +135,7 @@ func inParallel[T any](ctx context.Context, all []T, work func(context.Context, 
 // begin reads all that the cluster holds of the desired objects, their companions and their set.
 func begin(ctx context.Context, c client.Client, desired Desired, options Options) (*planner, error) {
 	p := newPlanner(desired.Objects, options)
-	p.client, p.gaps, p.spared = c, desired.Gaps, desired.Spared
+	p.client, p.gaps, p.origins, p.spared = c, desired.Gaps, desired.Origins, desired.Spared
 	for _, model := range desired.Models {
 		p.owners[owner{model.Namespace, v1alpha1.LabelPrefetch, v1alpha1.LabelValue(model.Name)}] = true
 		if options.Controller != nil && len(validation.IsValidLabelValue(model.Name)) == 0 {

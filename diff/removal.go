@@ -186,6 +186,9 @@ func (r *removal) checkReplacements(busy map[v1alpha1.Ref]v1alpha1.Ref) {
 				user := cmp.Or(busy[claim], r.wantedBy[claim], claim)
 				r.block(it.Object, fmt.Sprintf("replacing it would delete %s, which is needed by %s", claim, user),
 					"end that use first")
+			case r.options.Looping:
+				r.block(it.Object, fmt.Sprintf("replacing it would delete %s", claim),
+					"watch never does that; delete the object with kubectl, or give a StatefulSet whenDeleted: Retain")
 			default:
 				r.block(it.Object, fmt.Sprintf("replacing it would delete %s", claim),
 					"--delete-claims allows that; a StatefulSet keeps its claims once it has whenDeleted: Retain")

@@ -17,13 +17,16 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff/internal/uses"
+	"github.com/llmkube/llmkube/internal/applyset"
 	"github.com/llmkube/llmkube/internal/ownership"
 )
 
 var (
-	podKind     = corev1.SchemeGroupVersion.WithKind("Pod")
-	serviceKind = corev1.SchemeGroupVersion.WithKind("Service")
-	claimKind   = corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim")
+	podKind       = corev1.SchemeGroupVersion.WithKind("Pod")
+	serviceKind   = corev1.SchemeGroupVersion.WithKind("Service")
+	claimKind     = corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim")
+	secretKind    = corev1.SchemeGroupVersion.WithKind("Secret")
+	configMapKind = corev1.SchemeGroupVersion.WithKind("ConfigMap")
 	// workloadKinds may start a pod at any time, though they have none now.
 	workloadKinds = []schema.GroupVersionKind{
 		appsv1.SchemeGroupVersion.WithKind("Deployment"),
@@ -46,7 +49,8 @@ func (r *removal) userScopes() []scope {
 			}
 		}
 		switch ref.Kind {
-		case "Namespace": // A Metal service has no pods, and weights may outlive theirs.
+		case "Namespace": // A Metal service has no pods, weights may outlive theirs, and another set may have its record here.
+			scopes.Insert(scope{configMapKind, namespace, metadataOnly})
 			scopes.Insert(scope{serviceKind, namespace, whole}, scope{claimKind, namespace, whole})
 		case "PersistentVolume", "StorageClass":
 			scopes.Insert(scope{claimKind, "", whole})
@@ -105,8 +109,9 @@ type census struct {
 
 func (c *census) add(object *unstructured.Unstructured) {
 	user := uses.Running(object)
-	if uses.PodPath(user.Ref) == nil && !ownership.Applied(object) {
-		// Whoever deletes a namespace has agreed to lose the Services and claims that llmkube does not know.
+	isRecord := object.GetLabels()[applyset.LabelID] != ""
+	if uses.PodPath(user.Ref) == nil && !ownership.Applied(object) && !isRecord {
+		// Whoever deletes a namespace has agreed to lose the objects that llmkube does not know.
 		user.Uses = slices.DeleteFunc(user.Uses, func(used v1alpha1.Ref) bool { return used.Kind == "Namespace" })
 	}
 	c.mutex.Lock()

@@ -1,12 +1,15 @@
 package diff
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -66,7 +69,7 @@ func (r *removal) addCandidates(ctx context.Context) error {
 		}
 		r.graph.Add(user)
 	}
-	return r.addLostClaims(ctx)
+	return cmp.Or(r.addLostClaims(ctx), r.addOwnedData(ctx))
 }
 
 // readContents fetches those candidates of which only the metadata is known, if the rest matters.
@@ -99,7 +102,7 @@ func (r *removal) addLostClaims(ctx context.Context) error {
 	claims := map[string][]metav1.Object{}
 	for ref, object := range r.contents {
 		goes := r.graph.Going.Has(ref) || r.wanted.Has(ref)
-		if !goes || !mayOwnClaims(object) {
+		if !goes || !mayOwnData(object) {
 			continue
 		}
 		if _, listed := claims[ref.Namespace]; !listed && r.client != nil {
@@ -122,8 +125,37 @@ func (r *removal) addLostClaims(ctx context.Context) error {
 	return nil
 }
 
-// mayOwnClaims spares a request for what llmkube renders, and for data, accounts and roles.
-func mayOwnClaims(object *unstructured.Unstructured) bool {
+// addOwnedData adds the Secrets and ConfigMaps that would go with an object, as with an ExternalSecret.
+// One that must stay keeps that object.
+func (r *removal) addOwnedData(ctx context.Context) error {
+	owners := map[types.UID]v1alpha1.Ref{}
+	scopes := sets.New[scope]()
+	for ref, object := range r.contents {
+		if r.graph.Going.Has(ref) && mayOwnData(object) && r.client != nil {
+			owners[object.GetUID()] = ref
+			scopes.Insert(scope{secretKind, ref.Namespace, metadataOnly}, scope{configMapKind, ref.Namespace, metadataOnly})
+		}
+	}
+	for in := range scopes {
+		err := r.list(ctx, in, func(data client.Object) {
+			ref := v1alpha1.RefOf(data)
+			for _, reference := range data.GetOwnerReferences() {
+				if owner, goes := owners[reference.UID]; goes && !r.wanted.Has(ref) && r.contents[ref] == nil {
+					r.contents[ref] = contentOf(data)
+					r.graph.Add(uses.User{Ref: ref, Uses: []v1alpha1.Ref{owner}})
+					r.graph.Going.Insert(ref)
+				}
+			}
+		})
+		if ignoreForbidden(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mayOwnData spares a request for what llmkube renders, and for data, accounts and roles.
+func mayOwnData(object *unstructured.Unstructured) bool {
 	const workloadStage = 3
 	return v1alpha1.RefOf(object).Stage() == workloadStage && !v1alpha1.IsRendered(object.GetLabels())
 }

@@ -26,8 +26,8 @@ type Specs struct {
 	render.Input
 	// Gaps name the files that were blank or unreadable. With any, nothing is pruned.
 	Gaps []string
-	// Assumed specs might render differently if the gaps were filled, so what runs under their names is not changed.
-	Assumed []v1alpha1.Ref
+	// Shaped is set if a gap may have held a patch or the Config, so that nothing which exists is changed.
+	Shaped bool
 	// Resolve adds positions, and the source's own problems, to those found later. It may be nil.
 	Resolve func(v1alpha1.Problems) v1alpha1.Problems
 }
@@ -109,14 +109,35 @@ func (s Specs) resolve(problems v1alpha1.Problems) v1alpha1.Problems {
 }
 
 func (s Specs) desired(objects []*unstructured.Unstructured) diff.Desired {
-	desired := diff.Desired{Objects: objects, Gaps: s.Gaps}
-	for _, spec := range s.Assumed {
-		desired.Assumed = append(desired.Assumed, types.NamespacedName{Namespace: spec.Namespace, Name: specs.ServiceOf(spec)})
-	}
+	desired := diff.Desired{Objects: objects, Gaps: s.Gaps, Shaped: s.Shaped, Origins: s.origins()}
 	for _, model := range s.Models {
 		if s.Only == nil || *s.Only == model.Ref() {
 			desired.Models = append(desired.Models, model.Ref())
 		}
 	}
 	return desired
+}
+
+func (s Specs) origins() map[types.NamespacedName]diff.Origin {
+	origins := map[types.NamespacedName]diff.Origin{}
+	for _, service := range s.Services {
+		if service.Spec.ModelRef == service.Name {
+			origins[specs.KeyOf(service.Namespace, service.Name)] = diff.Namesake
+		}
+	}
+	if len(s.Gaps) == 0 {
+		return origins
+	}
+	graph := specs.NewGraph(s.All())
+	for _, model := range s.Models {
+		if graph.ServedAlone(model) == specs.ByDefault {
+			origins[specs.KeyOf(model.Namespace, model.Name)] = diff.LoneModel
+		}
+	}
+	for _, router := range s.Routers {
+		if graph.LacksBackend(router) {
+			origins[specs.KeyOf(router.Namespace, specs.ServiceOf(router.Ref()))] = diff.LooseRouter
+		}
+	}
+	return origins
 }

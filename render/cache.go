@@ -190,13 +190,20 @@ func checkSharedClaim(name string, uses []claimUse) {
 			required[key] = value
 		}
 	}
+	// An error goes to every user, so that a watch holds back whichever of them was edited.
+	refuse := func(message string) {
+		for _, use := range uses {
+			use.server.report.Error(use.field, message, remedy)
+		}
+	}
 	switch last := uses[len(uses)-1]; {
 	case pods == 1:
 	case last.server.claimReach(name) == onePod:
-		last.server.report.Error(last.field, fmt.Sprintf("claim %s is ReadWriteOncePod, but up to %d pods need it", name, pods), remedy)
+		refuse(fmt.Sprintf("claim %s is ReadWriteOncePod, but up to %d pods need it", name, pods))
 	case apart:
-		last.server.report.Error(last.field, "claim "+name+" is ReadWriteOnce, but its services select different nodes", remedy)
+		refuse("claim " + name + " is ReadWriteOnce, but its services select different nodes")
 	case !pinned:
-		last.server.report.Warn(last.field, fmt.Sprintf("claim %s is ReadWriteOnce, so up to %d pods have to fit on one node", name, pods), remedy)
+		message := fmt.Sprintf("claim %s is ReadWriteOnce, so up to %d pods have to fit on one node", name, pods)
+		last.server.report.Warn(last.field, message, remedy)
 	}
 }

@@ -20,9 +20,9 @@ type fleet struct {
 	graph  *specs.Graph
 	// unusable models failed validation; their services are checked but not rendered.
 	unusable map[*v1alpha1.Model]bool
-	// claims and scaled describe passed-through objects.
-	claims map[types.NamespacedName][]corev1.PersistentVolumeAccessMode
-	scaled map[types.NamespacedName]bool
+	// claims and scalers describe passed-through objects.
+	claims  map[types.NamespacedName][]corev1.PersistentVolumeAccessMode
+	scalers map[types.NamespacedName]v1alpha1.Ref
 
 	// images are those that the output names without a digest of their own.
 	images   map[string]bool
@@ -37,7 +37,7 @@ func newFleet(input Input) *fleet {
 		graph:    specs.NewGraph(input.All()),
 		unusable: map[*v1alpha1.Model]bool{},
 		claims:   map[types.NamespacedName][]corev1.PersistentVolumeAccessMode{},
-		scaled:   map[types.NamespacedName]bool{},
+		scalers:  map[types.NamespacedName]v1alpha1.Ref{},
 		images:   map[string]bool{},
 		origins:  map[v1alpha1.Ref]v1alpha1.Ref{},
 	}

@@ -158,6 +158,7 @@ func (s *server) checkLifecycleFields() {
 	idle(s.report, scaled && spec.Replicas != nil && *spec.Replicas != 1, "spec.replicas", "while an autoscaler sets the count")
 	if spec.Autoscaling != nil && s.scaledByOthers() {
 		s.report.Error("spec.autoscaling", "would fight another autoscaler in the input", "remove one of them")
+		s.refuseScaler("spec.autoscaling")
 	}
 	timeoutSet := policy.IdleTimeoutSeconds != nil && *policy.IdleTimeoutSeconds != defaultIdleSeconds
 	idle(s.report, timeoutSet && !policy.WaitForIdle, "spec.rolloutPolicy.idleTimeoutSeconds", "without waitForIdle")

@@ -30,7 +30,7 @@ func (f *fleet) study(object *unstructured.Unstructured) {
 	version, _, _ := unstructured.NestedString(object.Object, "spec", "scaleTargetRef", "apiVersion")
 	switch {
 	case name != "" && cmp.Or(kind, "Deployment") == "Deployment":
-		f.scaled[specs.KeyOf(ref.Namespace, name)] = true
+		f.scalers[specs.KeyOf(ref.Namespace, name)] = ref
 	case kind == v1alpha1.KindInferenceService && version == v1alpha1.GroupVersion.String():
 		report.Warn("spec.scaleTargetRef", "names an InferenceService, which apply does not store in the cluster",
 			"name the Deployment "+name+" (apps/v1)")

@@ -113,6 +113,14 @@ func (s *server) mostPods() int32 {
 	return max(1, orZero(s.spec.Replicas), orZero(s.spec.ScaleToZero).MinWarm)
 }
 
-func (s *server) scaledByOthers() bool {
-	return s.fleet.scaled[specs.KeyOf(s.service.Namespace, s.service.Name)]
+func (s *server) scaledByOthers() bool { return s.scaler().Name != "" }
+
+// scaler is the passed-through autoscaler of the service, if it has one.
+func (s *server) scaler() v1alpha1.Ref {
+	return s.fleet.scalers[specs.KeyOf(s.service.Namespace, s.service.Name)]
+}
+
+// refuseScaler reports a clash on the autoscaler too, so that a watch holds back whichever was edited.
+func (s *server) refuseScaler(field string) {
+	s.fleet.problems.About(s.scaler()).Error("spec.scaleTargetRef", "would fight the "+field+" of "+s.service.Name, "remove one of them")
 }

@@ -31,6 +31,7 @@ func (s *server) checkSleep() {
 		s.report.Error(field, "cannot tell when runtime "+s.runtime.name+" is idle", "name a path that answers 2xx only then in the annotation "+v1alpha1.AnnotationIdleEndpoint)
 	case s.scaledByOthers():
 		s.report.Error(field, "would fight the autoscaler in the input", "remove one of them, or use spec.autoscaling")
+		s.refuseScaler(field)
 	case s.spec.Autoscaling != nil && sleep.Floor > 0:
 		s.report.Error(field+".minWarm", "would fight the autoscaler", "use autoscaling.minReplicas alone")
 	case sleep.TTL.Duration < time.Second || sleep.TTL.Duration > s.fleet.maxTTL():

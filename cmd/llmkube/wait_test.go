@@ -144,6 +144,11 @@ func TestMovedServiceStaysUntilItRunsElsewhere(t *testing.T) {
 	wantOutput(t, output, code, 0, "it moves to west, but it is Progressing there")
 	wantKept()
 
+	west.PatchAs("user", west.Deployment("m0"), "spec: {replicas: 0}")
+	output, code = applyOn("west", "east,west")
+	wantOutput(t, output, code, 0, "it moves to west, but it is Stopped there")
+	wantKept()
+
 	// With --wait, one run does the whole move.
 	must(t, west.Delete(t.Context(), west.Deployment("m0")))
 	ready := make(chan struct{})

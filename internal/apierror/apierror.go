@@ -28,6 +28,11 @@ func LacksWriteAccess(err error) bool {
 	return apierrors.IsForbidden(err) && unauthorized.MatchString(err.Error())
 }
 
+// RefusesWriteOf is LacksWriteAccess for one resource, and for an error of which only the text is left.
+func RefusesWriteOf(resource, text string) bool {
+	return unauthorized.MatchString(text) && strings.Contains(text, `resource "`+resource+`"`)
+}
+
 // LacksNamespace reports whether a write failed because its namespace is absent or being deleted.
 func LacksNamespace(err error) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)

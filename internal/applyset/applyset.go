@@ -22,8 +22,9 @@ const (
 	LabelPartOf = "applyset.kubernetes.io/part-of"
 	// AnnotationSet gives a member's set as NAMESPACE/NAME, which its label only hashes.
 	AnnotationSet = "inference.llmkube.dev/set"
+	// LabelID marks a set's record.
+	LabelID = "applyset.kubernetes.io/id"
 
-	labelID              = "applyset.kubernetes.io/id"
 	annotationTooling    = "applyset.kubernetes.io/tooling"
 	annotationKinds      = "applyset.kubernetes.io/contains-group-kinds"
 	annotationNamespaces = "applyset.kubernetes.io/additional-namespaces"
@@ -123,7 +124,7 @@ func (e Extent) Record(name v1alpha1.Ref) *unstructured.Unstructured {
 	record.SetKind("ConfigMap")
 	record.SetNamespace(name.Namespace)
 	record.SetName(name.Name)
-	record.SetLabels(map[string]string{labelID: ID(name), v1alpha1.LabelManagedBy: v1alpha1.FieldManager})
+	record.SetLabels(map[string]string{LabelID: ID(name), v1alpha1.LabelManagedBy: v1alpha1.FieldManager})
 	record.SetAnnotations(map[string]string{
 		annotationTooling:    tooling,
 		annotationKinds:      strings.Join(sets.List(e.Kinds), ","),

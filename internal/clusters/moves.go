@@ -89,7 +89,8 @@ func (m moves) arrivals(ctx context.Context, cluster string, leaving map[v1alpha
 	obstacles := map[v1alpha1.Ref]error{}
 	for _, seen := range statuses {
 		obstacles[seen.Object] = nil
-		if !seen.Settled() || seen.Phase == status.PhaseFailed {
+		stopped := seen.Phase == status.PhaseStopped || seen.Phase == status.PhaseSuspended
+		if !seen.Settled() || seen.Phase == status.PhaseFailed || stopped && slices.ContainsFunc(objects, shouldRun(seen)) {
 			obstacles[seen.Object] = fmt.Errorf("it is %s there", seen.Phase)
 		}
 	}
@@ -109,6 +110,15 @@ func (m moves) arrivals(ctx context.Context, cluster string, leaving map[v1alpha
 		}
 	}
 	return obstacles
+}
+
+// shouldRun matches the Deployment behind a status, unless its spec stops it or lets it sleep.
+func shouldRun(seen status.Status) func(*unstructured.Unstructured) bool {
+	return func(object *unstructured.Unstructured) bool {
+		replicas, stated, _ := unstructured.NestedInt64(object.Object, "spec", "replicas")
+		mayRest := stated && replicas == 0 || object.GetLabels()[v1alpha1.LabelSleeps] != ""
+		return v1alpha1.RefOf(object) == seen.Object && seen.Object.Kind == "Deployment" && !mayRest
+	}
 }
 
 func sameService(object metav1.Object) func(status.Status) bool {

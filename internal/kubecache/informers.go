@@ -31,18 +31,21 @@ var podKinds = []schema.GroupVersionKind{
 	appsv1.SchemeGroupVersion.WithKind("ReplicaSet"),
 }
 
+// forbiddenRetry is how often it is tried whether the right to list a kind has been granted.
+const forbiddenRetry = time.Minute
+
 // FollowRendered follows each rendered kind that the cluster has. It reports whether there is a new one.
 func (c *Client) FollowRendered(ctx context.Context, on Handler) (grown bool, _ error) {
 	for _, kind := range slices.Concat(diff.RenderedKinds(), podKinds) {
 		_, cached := c.stores.Load(kind)
-		_, forbidden := c.forbidden.Load(kind)
-		if cached || forbidden {
+		refused, forbidden := c.forbidden.Load(kind)
+		if cached || forbidden && time.Since(refused.(time.Time)) < forbiddenRetry {
 			continue
 		}
 		exists, err := c.mayList(ctx, kind)
 		switch {
 		case apierrors.IsForbidden(err) && kind.Kind != "Deployment" && kind.Kind != "Service":
-			c.forbidden.Store(kind, true) // Specs that need it will say so.
+			c.forbidden.Store(kind, time.Now())
 			continue
 		case err != nil:
 			return grown, err
@@ -64,6 +67,7 @@ func (c *Client) FollowRendered(ctx context.Context, on Handler) (grown bool, _ 
 		}
 		c.stores.Store(kind, store)
 		c.absent.Delete(kind.GroupKind())
+		c.forbidden.Delete(kind)
 		grown = true
 	}
 	return grown, nil

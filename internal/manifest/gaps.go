@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/specs"
 )
 
@@ -60,10 +61,19 @@ func (b *Bundle) checkBlank(file string, content []byte, mayShape bool) {
 	})
 }
 
+// readDocument is a variable so that a test can make it panic.
+var readDocument = (*Bundle).readDocument
+
 // readWithGaps reads a document, and keeps what its text tells of any part that cannot be read.
 func (b *Bundle) readWithGaps(doc document, origins []place) {
 	before := len(b.problems)
-	b.readDocument(doc, origins)
+	err := panics.Guard(func() error {
+		readDocument(b, doc, origins)
+		return nil
+	})()
+	if err != nil {
+		b.unreadable(v1alpha1.Position{File: doc.file}, err.Error(), "")
+	}
 	for _, problem := range b.problems[before:] {
 		if problem.Severity != v1alpha1.SeverityError {
 			continue

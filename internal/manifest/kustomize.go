@@ -13,6 +13,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -99,6 +100,9 @@ type kustomizeFS struct {
 	topDocument document
 	written     map[string][]written
 	failures    []*syntaxError
+	// resources are the files that hold whole objects. Unless a kustomization renames, they change no others.
+	resources []string
+	renames   bool
 }
 
 func (k *kustomizeFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
@@ -122,10 +126,11 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 		shown = filepath.Join(k.dir, relative)
 	}
 	clean := normalize(content)
-	k.bundle.checkBlank(shown, clean, true)
+	k.bundle.checkBlank(shown, clean, k.renames || !slices.Contains(k.resources, name))
 	if k.study(shown, clean) {
 		return nil, errors.New("over a limit")
 	}
+	k.noteKustomization(name, clean)
 	if name == k.root.Join(k.top) {
 		k.topDocument = document{file: shown, text: clean}
 		return withReferences(clean), nil
@@ -135,6 +140,17 @@ func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
 		return clean, nil
 	}
 	return content, nil
+}
+
+func (k *kustomizeFS) noteKustomization(name string, content []byte) {
+	var kustomization types.Kustomization
+	if !strings.HasPrefix(strings.ToLower(filepath.Base(name)), "kustomization") || kustomization.Unmarshal(content) != nil {
+		return
+	}
+	k.renames = k.renames || kustomization.NamePrefix+kustomization.NameSuffix != ""
+	for _, resource := range kustomization.Resources {
+		k.resources = append(k.resources, filepath.Join(filepath.Dir(name), resource))
+	}
 }
 
 // study reports whether the file is over a limit.

@@ -114,7 +114,7 @@ func (b *Bundle) Specs() reconcile.Specs {
 	return reconcile.Specs{
 		Input:   b.Input,
 		Gaps:    specs.Files(b.gaps),
-		Assumed: specs.Assumed(b.Input.All(), b.gaps),
+		Shaped:  specs.Shaped(b.gaps),
 		Resolve: func(later v1alpha1.Problems) v1alpha1.Problems { return b.Resolve(slices.Concat(later, misfits)) },
 	}
 }

@@ -29,32 +29,14 @@ func Files(gaps []Gap) []string {
 	return slices.Compact(files)
 }
 
-// Assumed returns the specs that might render differently, or not at all, if an input's gaps were filled.
-func Assumed(all iter.Seq2[v1alpha1.Ref, v1alpha1.Object], gaps []Gap) []v1alpha1.Ref {
-	if len(gaps) == 0 {
-		return nil
-	}
-	g := NewGraph(all)
-	shaped := slices.ContainsFunc(gaps, func(gap Gap) bool { return gap.Shapes })
-	var assumed []v1alpha1.Ref
-	for ref, object := range all {
-		if IsSpec(ref) && (shaped || g.restsOnAbsence(object)) {
-			assumed = append(assumed, ref)
-		}
-	}
-	return assumed
+// Shaped reports whether any of some gaps may have changed how everything renders.
+func Shaped(gaps []Gap) bool {
+	return slices.ContainsFunc(gaps, func(gap Gap) bool { return gap.Shapes })
 }
 
-func (g *Graph) restsOnAbsence(object v1alpha1.Object) bool {
-	switch spec := object.(type) {
-	case *v1alpha1.Model:
-		return g.ServedAlone(spec) == ByDefault
-	case *v1alpha1.InferenceService:
-		return slices.ContainsFunc(spec.ModelRefs(), func(name string) bool { return g.Model(spec.Namespace, name) == nil })
-	case *v1alpha1.ModelRouter:
-		return slices.ContainsFunc(spec.ServiceRefs(), func(name string) bool { return g.backend(spec.Namespace, name) == nil })
-	}
-	return false
+// LacksBackend reports whether a router names a service that the input does not have.
+func (g *Graph) LacksBackend(router *v1alpha1.ModelRouter) bool {
+	return slices.ContainsFunc(router.ServiceRefs(), func(name string) bool { return g.backend(router.Namespace, name) == nil })
 }
 
 // Suspects returns the Models that are served alone only because of a mistake, each with the thing that has it.

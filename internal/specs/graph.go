@@ -119,7 +119,7 @@ func (g *Graph) backend(namespace, name string) v1alpha1.Object {
 	if service := g.services[key]; service != nil {
 		return service
 	}
-	if model := g.models[key]; model != nil && g.users[key] == nil {
+	if model := g.models[key]; model != nil && g.ServedAlone(model) != No {
 		return model
 	}
 	return nil

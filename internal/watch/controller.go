@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -36,8 +37,9 @@ type controller struct {
 	address clusters.Address
 	cluster string
 	log     *slog.Logger
-	checks  *health.Checks
-	panics  *panics.Reporter
+	// checks decide readiness, and degraded is only logged.
+	checks, degraded *health.Checks
+	panics           *panics.Reporter
 
 	// These are set by connect.
 	config *rest.Config
@@ -63,6 +65,7 @@ func newController(w *Watcher, address clusters.Address) *controller {
 		c.log = c.log.With("cluster", c.cluster)
 	}
 	c.checks, c.panics = health.New(c.log), w.panicReporter(c.log, c.cluster)
+	c.degraded = health.NewDegraded(c.log)
 	onPanic := func(key v1alpha1.Ref, err error) { c.panics.Report(key.String(), err) }
 	c.passes = &reconcile.Loop[v1alpha1.Ref]{Work: c.pass, Workers: diff.Parallelism / 2, OnPanic: onPanic}
 	c.reports = &reconcile.Loop[v1alpha1.Ref]{Work: c.report, Workers: 4, OnPanic: onPanic}
@@ -159,6 +162,8 @@ func (c *controller) poll(ctx context.Context) error {
 	c.check(ctx, "cluster", err)
 	if err == nil {
 		c.check(ctx, "cache", c.cache.Err())
+		c.degraded.Set("kinds", c.cache.Unfollowed())
+		c.checks.Set("writing", withGrant(c.records.deployFailure()))
 	}
 	before := *c.outage.Swap(&err)
 	switch {
@@ -168,6 +173,13 @@ func (c *controller) poll(ctx context.Context) error {
 		c.passAll()
 	}
 	return err
+}
+
+func withGrant(err error) error {
+	if err == nil {
+		return nil
+	}
+	return masked(fmt.Errorf("%w; grant that right", err))
 }
 
 var errSlow = errors.New("the API server is slow to list what llmkube has made")

@@ -78,6 +78,11 @@ var faults = []fault{
 	{"Leases read-only", "leases", "grant that right", without("leases", "create", "update")},
 	{"Deployments forbidden", "deployments", "grant that right", without("deployments", "list", "watch")},
 	{"Services not watchable", "cannot watch", "grant that right", without("services", "watch")},
+	{"Deployments read-only", "cannot patch", "grant that right", func(w *world, line *testcluster.Proxy) func() {
+		end := without("deployments", "patch")(w, line)
+		w.save("a.yaml", pair("chat", "contextSize: 768"))
+		return end
+	}},
 	{"input gone", "holds no objects", "check its path", func(w *world, _ *testcluster.Proxy) func() { return w.hide("a.yaml") }},
 	{"lock broken", "the lock has an error", "mend it", func(w *world, _ *testcluster.Proxy) func() {
 		w.save("llmkube.lock", "<<<<<<< HEAD")

@@ -35,10 +35,7 @@ func (s feedSource) load(key v1alpha1.Ref) (unit, bool) {
 	part, exists := s.state.Parts[key]
 	s.mutex.Unlock()
 	u := unit{stale: part.Stale, errors: part.Errors}
-	u.Input, u.Gaps = part.Input, part.Gaps
-	if len(part.Gaps) > 0 {
-		u.Assumed = []v1alpha1.Ref{key}
-	}
+	u.Input, u.Gaps, u.Shaped = part.Input, part.Gaps, part.Shaped
 	if s.Placed {
 		u.Input = clusters.Place(part.Input, s.cluster)
 		exists = maps.Collect(u.All())[key] != nil

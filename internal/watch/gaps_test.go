@@ -58,3 +58,48 @@ func TestClaimThatOneSpecDropsStaysForAnother(t *testing.T) {
 	w.save("a.yaml", onHost+strings.Replace(pair("b", ""), httpModel, "source: /b.gguf", 1))
 	eventually(t, "the unused claim goes", func() bool { return claim() == nil })
 }
+
+func TestServiceThatMovesIntoABlankFileKeepsRunning(t *testing.T) {
+	w := withFiles(t, nil)
+	w.commit("a.yaml", pair("chat", "contextSize: 512"))
+	r := w.start(w.fromGit)
+	w.awaitArgument("chat", "512")
+	w.save("new.yaml", "")
+	w.commit("a.yaml", spec("Model", "chat", httpModel))
+	r.Feed.ReadAgain()
+	r.awaitLog("perhaps only because new.yaml is blank")
+	w.awaitArgument("chat", "512")
+}
+
+func TestClashHoldsBackWhicheverSideWasEdited(t *testing.T) {
+	const claim = "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: c}, " +
+		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n"
+	const scaler = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}, " +
+		"spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: sleeper}}}"
+	on := func(name, zone string) string {
+		return pair(name, "modelCache: {claimName: c}, nodeSelector: {zone: "+zone+"}")
+	}
+	w := withFiles(t, map[string]string{"a.yaml": on("a", "east"), "rest.yaml": claim + on("z", "east") + pair("sleeper", "scaleToZero: {}")})
+	r := w.start()
+	r.settle()
+	w.save("a.yaml", on("a", "west"))
+	w.save("scaler.yaml", scaler)
+	r.awaitLog("select different nodes")
+	r.awaitLog("would fight")
+	r.wantQuiet()
+}
+
+func TestOwnerOfAnotherSpecsObjectIsNotReplaced(t *testing.T) {
+	configMap := func(name, value string) string {
+		return "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}, immutable: true, data: {a: " + value + "}}\n"
+	}
+	w := withFiles(t, map[string]string{"a.yaml": configMap("owner", "old") + configMap("owned", "v")})
+	r := w.start(func(options *watch.Options) { options.Plan.Replace = true })
+	r.settle()
+	uid := testcluster.Find[corev1.ConfigMap](w.Space, "owner").UID
+	w.PatchAs("user", testcluster.Find[corev1.ConfigMap](w.Space, "owned"),
+		"metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: "+string(uid)+"}]}")
+	w.save("a.yaml", configMap("owner", "new")+configMap("owned", "v"))
+	r.awaitLog("which it owns")
+	want(t, "the owner", testcluster.Find[corev1.ConfigMap](w.Space, "owner").UID, uid)
+}

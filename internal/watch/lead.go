@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -11,7 +12,6 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/election"
-	"github.com/llmkube/llmkube/internal/health"
 	"github.com/llmkube/llmkube/internal/host"
 	"github.com/llmkube/llmkube/internal/pause"
 	"github.com/llmkube/llmkube/reconcile"
@@ -20,7 +20,7 @@ import (
 // contend leads whenever this replica holds the Lease, until the context ends.
 func (c *controller) contend(ctx context.Context) {
 	c.log.Info("contending for the Lease", "lease", c.plan.Namespace+"/"+c.LeaseName)
-	err := election.Run(ctx, c.config, election.Lease{
+	lease := election.Lease{
 		Namespace: c.plan.Namespace, Name: c.LeaseName, Duration: c.LeaseDuration,
 		Report: func(err error) {
 			if apierrors.IsNotFound(err) {
@@ -29,9 +29,19 @@ func (c *controller) contend(ctx context.Context) {
 			c.check(ctx, "lease", err)
 			c.contending.Store(true)
 		},
-	}, func(ctx context.Context) { c.panics.Keep(ctx, "leading", c.lead) })
-	c.check(ctx, "lease", err)
-	<-ctx.Done()
+	}
+	for {
+		running, resign := context.WithCancel(ctx)
+		err := election.Run(running, c.config, lease, func(term context.Context) {
+			c.panics.Keep(term, "leading", func(term context.Context) { c.lead(term, resign) })
+		})
+		resign()
+		c.check(ctx, "lease", err)
+		// After resigning, another replica gets the time to take over.
+		if !pause.For(ctx, c.LeaseDuration) {
+			return
+		}
+	}
 }
 
 // createNamespace applies the Lease's namespace, if the present source holds it.
@@ -41,7 +51,7 @@ func (c *controller) createNamespace(ctx context.Context, missing error) error {
 	defer cancel()
 	key := v1alpha1.Ref{Kind: "Namespace", Name: c.plan.Namespace}
 	// The Lease is tried every few seconds, and the source must not be read that often.
-	if _, wanted := c.source.load(key); !wanted || c.source.catchUp(ctx) != nil {
+	if _, wanted := c.source.load(key); !wanted || c.source.catchUp(ctx, time.Now()) != nil {
 		return missing
 	}
 	u, wanted := c.source.load(key)
@@ -57,7 +67,7 @@ func (c *controller) createNamespace(ctx context.Context, missing error) error {
 }
 
 // lead is one term. Nothing is applied or pruned outside it, or before it has read the present source.
-func (c *controller) lead(ctx context.Context) {
+func (c *controller) lead(ctx context.Context, resign func()) {
 	c.log.Info("leading")
 	defer c.log.Info("no longer leading")
 	leader := c.Metrics.Leader.WithLabelValues(c.cluster)
@@ -70,23 +80,23 @@ func (c *controller) lead(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	degraded := health.NewDegraded(c.log)
 	fence := &host.Fence{
 		Client: c.cache.Client, Namespace: c.Namespace, Log: c.log,
 		OnChange: func(slice client.Object) { c.onRendered(slice, false) },
 		OnResult: func(err error) {
 			if ctx.Err() == nil && c.unusable() == nil {
-				degraded.Set("Metal hosts", masked(clusters.WithRemedy(err)))
+				c.degraded.Set("Metal hosts", masked(clusters.WithRemedy(err)))
 			}
 		},
 	}
 	running.Go(func() { c.every(ctx, "checking Metal hosts", func() { fence.Check(ctx) }) })
-	if !c.catchUp(ctx) {
+	if !c.catchUp(ctx, resign) {
 		return
 	}
 
 	// Another leader may have moved on from what this one knew.
 	c.records.reset()
+	defer c.records.reset()
 	reporting := make(chan struct{})
 	running.Go(func() { c.reports.Run(ctx, func() { close(reporting) }) })
 	<-reporting
@@ -96,19 +106,23 @@ func (c *controller) lead(ctx context.Context) {
 	})
 }
 
-// catchUp returns false if the term ends before the source could be read.
-func (c *controller) catchUp(ctx context.Context) bool {
+// catchUp returns false if the term ends before the source could be read. It resigns if reading fails.
+func (c *controller) catchUp(ctx context.Context, resign func()) bool {
 	const name = "taking over"
 	defer c.checks.Set(name, nil)
-	for {
+	for began := time.Now(); ; {
 		limited, cancel := context.WithTimeout(ctx, c.Timing.Answer)
-		err := c.source.catchUp(limited)
+		err := c.source.catchUp(limited, began)
 		cancel()
 		if err == nil {
 			return true
 		}
 		if ctx.Err() == nil {
 			c.checks.Set(name, masked(fmt.Errorf("%w; nothing is applied until it can be", err)))
+		}
+		if c.readings != nil && c.readings.failing() {
+			c.log.Warn("leaving the Lease to a replica that can read the source")
+			resign()
 		}
 		if !pause.For(ctx, c.Timing.Poll) {
 			return false

@@ -173,3 +173,15 @@ func TestNewLeaderWaitsForItsCacheOfResources(t *testing.T) {
 	w.PatchAs("user", w.resource("InferenceService", "chat"), "spec: {contextSize: 2048}")
 	w.awaitArgument("chat", "2048")
 }
+
+func TestReplicaThatCannotReadTheSourceGivesUpTheLease(t *testing.T) {
+	w := withFiles(t, nil)
+	w.commit("a.yaml", version(0))
+	blind := w.start(w.fromGit, func(options *watch.Options) {
+		options.Feed = feed.Git(feed.Repository{URL: t.TempDir(), Interval: time.Hour}, manifest.Options{Namespace: w.Name})
+		options.Timing.Answer = 2 * time.Second
+	})
+	eventually(t, "it leads", blind.leads)
+	w.start(w.fromGit)
+	w.awaitArgument("chat", "1000")
+}

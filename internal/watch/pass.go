@@ -9,8 +9,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/internal/status"
@@ -58,7 +60,7 @@ func (c *controller) pass(ctx context.Context, key v1alpha1.Ref) (time.Duration,
 // retry says when a pass must run again, where the loop's own back-off would be wrong.
 func (c *controller) retry(again time.Duration, plan *diff.Plan, err error) (time.Duration, error) {
 	switch {
-	case reconcile.RetryAfter(err, 1) == reconcile.IncompleteRetry:
+	case reconcile.RetryAfter(err, 1) == reconcile.IncompleteRetry, mayNotDeploy(err):
 		return c.Timing.Incomplete, nil
 	case err == nil && len(plan.Kept) > 0:
 		return cmp.Or(again, c.Timing.Incomplete), nil
@@ -68,8 +70,9 @@ func (c *controller) retry(again time.Duration, plan *diff.Plan, err error) (tim
 
 // apply brings the cluster to one spec, as far as it may now, and notes in the record how far that was.
 func (c *controller) apply(ctx context.Context, key v1alpha1.Ref, u unit, r *record) (reconcile.Outcome, error) {
-	if r.confirmed {
-		u.Gaps, u.Assumed = nil, nil // The cluster has shown that the gaps held nothing of this spec.
+	gaps := u.Gaps
+	if sets.New(r.harmlessGaps...).HasAll(gaps...) {
+		u.Gaps = nil
 	}
 	if u.resource != nil {
 		r.generation = u.resource.GetGeneration()
@@ -81,7 +84,7 @@ func (c *controller) apply(ctx context.Context, key v1alpha1.Ref, u unit, r *rec
 			r.withholdContested(hashOf(outcome.Objects), outcome.Plan),
 			r.withholdBusy(ctx, status.Observer(c.access), outcome.Plan),
 		)
-		return nil
+		return c.checkReplacements(ctx, outcome.Plan)
 	}
 	outcome, err := reconcile.Pass(ctx, u, c.targetOf(key, u), reconcile.Options{Until: reconcile.Apply, Approve: approve})
 	if outcome.Plan != nil {
@@ -91,7 +94,7 @@ func (c *controller) apply(ctx context.Context, key v1alpha1.Ref, u unit, r *rec
 		return outcome, err
 	}
 	if r.waiting.reason != reasonUnconfirmed {
-		r.confirmed = true
+		r.confirmed, r.harmlessGaps = true, gaps
 	}
 	if !specs.IsSpec(key) {
 		err = c.cache.FollowMetadata(ctx, outcome.Objects[0].GroupVersionKind(), func(object v1alpha1.Ref) { c.enqueue(object) })
@@ -110,7 +113,12 @@ func (c *controller) targetOf(key v1alpha1.Ref, u unit) reconcile.Target {
 			Controller: new(true), BlockOwnerDeletion: new(false),
 		}
 	}
-	return reconcile.Cluster{Access: c.access, PlanOptions: options}
+	report := func(event apply.Event) {
+		if event.Waiting != "" {
+			c.log.Info("waiting", "spec", key.String(), "object", event.Object.String(), "detail", event.Waiting)
+		}
+	}
+	return reconcile.Cluster{Access: c.access, PlanOptions: options, ApplyOptions: apply.Options{Report: report}}
 }
 
 func serviceIn(plan *diff.Plan) string {

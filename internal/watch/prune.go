@@ -83,6 +83,27 @@ func (c *controller) deleteUnwanted(ctx context.Context, all snapshot) (reconcil
 	return c.passWhole(ctx, all, c.plan, reconcile.Options{Until: reconcile.Apply, Approve: approve})
 }
 
+// checkReplacements judges the replacements in the plan of one spec with all specs in view, as apply would.
+func (c *controller) checkReplacements(ctx context.Context, plan *diff.Plan) error {
+	all, whole := c.source.whole()
+	if plan.Count(diff.Replace) == 0 || !whole {
+		return nil
+	}
+	options := c.plan
+	options.Prune = false
+	outcome, err := c.passWhole(ctx, all, options, reconcile.Options{Until: reconcile.Plan})
+	if outcome.Plan == nil {
+		return err
+	}
+	elsewhere := func(problem v1alpha1.Problem) bool {
+		return !slices.ContainsFunc(plan.Changes, func(change diff.Change) bool { return change.Object == problem.Object })
+	}
+	if refusals := slices.DeleteFunc(outcome.Plan.Problems, elsewhere); refusals.HasErrors() {
+		return refusals
+	}
+	return nil
+}
+
 // findOrphans names the services whose spec is gone. With no set, it knows only those that this process has read.
 func (c *controller) findOrphans(ctx context.Context, all snapshot) (orphans []string, _ error) {
 	if c.plan.Set == "" {

@@ -55,6 +55,8 @@ func (r *readings) ready() error {
 	return errStarting
 }
 
+func (r *readings) failing() bool { return r.checks.Err() != nil }
+
 func (r *readings) update(update feed.Update) {
 	r.checks.Set("source", masked(update.Err))
 	if update.Err != nil {
@@ -151,13 +153,12 @@ func (r *readings) tell(update feed.Update, state lastgood.State, others v1alpha
 	log.Info("read the specs", "specs", read, "errors", state.Problems.Count(v1alpha1.SeverityError), "gaps", len(state.Gaps))
 }
 
-// catchUp returns nil once the source has been looked at anew.
-func (r *readings) catchUp(ctx context.Context) error {
-	asked := time.Now()
+// catchUp returns nil once the source has been looked at since some time.
+func (r *readings) catchUp(ctx context.Context, since time.Time) error {
 	r.Feed.ReadAgain()
 	for {
 		r.mutex.Lock()
-		current, updated := !r.looked.Before(asked), r.updated
+		current, updated := !r.looked.Before(since), r.updated
 		r.mutex.Unlock()
 		if current {
 			return nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/apierror"
 	"github.com/llmkube/llmkube/internal/panics"
 )
 
@@ -20,8 +21,10 @@ type record struct {
 	generation int64
 	// confirmed is set once a pass has left the cluster as the spec says.
 	confirmed bool
-	err       error
-	waiting   waiting
+	// harmlessGaps are the blank files of the last such pass, which therefore held nothing of this spec.
+	harmlessGaps []string
+	err          error
+	waiting      waiting
 	// idleSince is when a restart began to wait for idle pods.
 	idleSince time.Time
 	backoff   backoff
@@ -73,6 +76,22 @@ func (rs *records) anyPending() bool {
 		}
 	}
 	return false
+}
+
+// deployFailure returns the error of a spec whose Deployment this replica may not write, or nil.
+func (rs *records) deployFailure() error {
+	rs.mutex.Lock()
+	defer rs.mutex.Unlock()
+	for _, r := range rs.all {
+		if mayNotDeploy(r.err) {
+			return r.err
+		}
+	}
+	return nil
+}
+
+func mayNotDeploy(err error) bool {
+	return err != nil && apierror.RefusesWriteOf("deployments", err.Error())
 }
 
 // pending reports whether the last pass failed for a cause outside its spec.

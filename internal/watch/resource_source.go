@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -62,7 +63,7 @@ func (s *resourceSource) poll(ctx context.Context) error {
 	return nil
 }
 
-func (s *resourceSource) catchUp(ctx context.Context) error {
+func (s *resourceSource) catchUp(ctx context.Context, _ time.Time) error {
 	for _, kind := range specs.Kinds {
 		if store := s.storeOf(kind); store != nil {
 			if err := s.cache.CatchUp(ctx, store); err != nil {

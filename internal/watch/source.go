@@ -16,8 +16,8 @@ import (
 type source interface {
 	// poll begins to follow what has appeared in the cluster.
 	poll(ctx context.Context) error
-	// catchUp returns nil once it holds every change that was made before the call.
-	catchUp(ctx context.Context) error
+	// catchUp returns nil once it holds every change that was made before some past time.
+	catchUp(ctx context.Context, since time.Time) error
 	// healthy reports whether it could be read.
 	healthy() bool
 

@@ -101,7 +101,7 @@ func Of(object *unstructured.Unstructured) []v1alpha1.Ref {
 	for _, link := range links[kindOf(ref).String()] {
 		all = append(all, link.follow(object)...)
 	}
-	return append(all, routedServices(object)...)
+	return slices.Concat(all, routedServices(object), hostSecrets(object))
 }
 
 // Owner names one of an object's owners.
@@ -141,6 +141,25 @@ func routedServices(object *unstructured.Unstructured) []v1alpha1.Ref {
 		services = append(services, refTo(service, object.GetNamespace(), v1alpha1.ServiceName(name)))
 	}
 	return services
+}
+
+// hostSecrets lists the Secrets that a Metal host reads for the spec in a ConfigMap.
+func hostSecrets(object *unstructured.Unstructured) []v1alpha1.Ref {
+	if object.GetLabels()[v1alpha1.LabelMetal] == "" {
+		return nil
+	}
+	text, _, _ := unstructured.NestedString(object.Object, "data", v1alpha1.HostSpecKey)
+	spec, err := v1alpha1.ParseHostSpec(text)
+	if err != nil {
+		return nil
+	}
+	var secrets []v1alpha1.Ref
+	for _, model := range spec.Models {
+		if ref := model.Spec.SourceSecretRef; ref != nil {
+			secrets = append(secrets, refTo(secret, object.GetNamespace(), ref.Name))
+		}
+	}
+	return secrets
 }
 
 // mappingsAt returns the mappings at the end of a path, which goes through every item of each list on the way.

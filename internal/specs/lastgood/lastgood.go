@@ -19,8 +19,9 @@ type Part struct {
 	// Stale is set if it comes from an earlier reading. Errors are those of the latest that bear on it.
 	Stale  bool
 	Errors v1alpha1.Problems
-	// Gaps names blank or unreadable files, if filling them might change it.
-	Gaps []string
+	// Gaps names the blank or unreadable files of its reading. Shaped is set if one may have changed it.
+	Gaps   []string
+	Shaped bool
 }
 
 // State is what should run after a reading.
@@ -176,19 +177,12 @@ func (m *merge) split(suspects map[v1alpha1.Ref]string) {
 	}
 	m.holdModels(suspects)
 
-	assumed := map[v1alpha1.Ref]bool{}
-	for _, key := range specs.Assumed(m.bundle.Input.All(), m.bundle.Gaps()) {
-		assumed[key] = true
-	}
 	m.next.Parts, m.next.files = map[v1alpha1.Ref]Part{}, map[v1alpha1.Ref][]string{}
 	for key, input := range inputs {
 		last, known := m.last.Parts[key]
 		switch {
 		case !m.stale[key]:
-			part := Part{Input: input}
-			if assumed[key] {
-				part.Gaps = m.next.Gaps
-			}
+			part := Part{Input: input, Gaps: m.next.Gaps, Shaped: specs.Shaped(m.bundle.Gaps())}
 			m.next.Parts[key], m.next.files[key] = part, m.bundle.FilesOf(key)
 		case known:
 			last.Stale, last.Errors = true, errorsBy[key]
