@@ -29,7 +29,7 @@ func (w *world) applyFolder(content files) error {
 func TestBlankFileRefusesOnlyWhatItMayHaveCaused(t *testing.T) {
 	model := func(file string) string { return spec("Model", "chat", "source: /"+file) }
 	service := func(fields string) string { return spec("InferenceService", "chat", "modelRef: chat, "+fields) }
-	const patched = "{resources: [a.yaml], patches: [{path: patch.yaml, target: {kind: ConfigMap}}]}"
+	const generated = "{configMapGenerator: [{name: c, files: [data.yaml], options: {disableNameSuffixHash: true}}]}"
 	for name, c := range map[string]struct {
 		before, edit files
 		refused      bool
@@ -46,9 +46,9 @@ func TestBlankFileRefusesOnlyWhatItMayHaveCaused(t *testing.T) {
 			before: files{"kustomization.yaml": "resources: [a.yaml, todo.yaml]", "a.yaml": chat(""), "todo.yaml": ""},
 			edit:   files{"a.yaml": chat("contextSize: 512")},
 		},
-		"the patch of a plain object is lost": {
-			before: files{"kustomization.yaml": patched, "a.yaml": settings("s"), "patch.yaml": "[{op: add, path: /data/c, value: d}]"},
-			edit:   files{"patch.yaml": ""}, refused: true,
+		"the data of a plain object is lost": {
+			before: files{"kustomization.yaml": generated, "data.yaml": "a: b"},
+			edit:   files{"data.yaml": ""}, refused: true,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
