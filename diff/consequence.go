@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/diff/internal/uses"
+	"github.com/llmkube/llmkube/internal/uses"
 )
 
 // Consequence is what a plan means for one service.

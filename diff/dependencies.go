@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/diff/internal/uses"
+	"github.com/llmkube/llmkube/internal/uses"
 )
 
 // checkDependencies reports what the pods of changing workloads need, but neither the cluster nor the input has.

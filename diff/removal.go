@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/diff/internal/uses"
 	"github.com/llmkube/llmkube/internal/ownership"
+	"github.com/llmkube/llmkube/internal/uses"
 )
 
 // removal is one run of remove.

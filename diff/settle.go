@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/llmkube/llmkube/diff/internal/uses"
+	"github.com/llmkube/llmkube/internal/uses"
 )
 
 // This file holds the fields that a plain server-side apply never settles, or never removes.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/diff/internal/uses"
+	"github.com/llmkube/llmkube/internal/uses"
 )
 
 // addWanted adds the objects of the input to the graph.

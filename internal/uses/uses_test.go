@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/diff/internal/uses"
+	"github.com/llmkube/llmkube/internal/uses"
 )
 
 func parse(t *testing.T, apiVersion, kind, metadata, fields string) *unstructured.Unstructured {
