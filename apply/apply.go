@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -24,12 +25,24 @@ type Cluster struct {
 	client.Client
 	// Pods reads logs and reaches pods through the API server's proxy.
 	Pods corev1client.PodsGetter
+	// Config opens the port-forwards through which checks are sent.
+	Config *rest.Config
 }
 
 // Options adjust Run.
 type Options struct {
 	// Report hears of each change when it is done, and of each hold. Calls do not overlap.
 	Report func(Event)
+	// Progress hears of every look at a rollout. Its calls overlap neither each other nor Report's.
+	Progress func(Rollout)
+	// Queue, if set, makes Run return where a rollout has to wait, and leave alone what was rolled back.
+	Queue *Queue
+}
+
+// Queue is a caller that plans and runs again and again.
+type Queue struct {
+	// Uncached reads what a rollout must not see late.
+	Uncached client.Client
 }
 
 // Event is news of one object.
@@ -45,6 +58,8 @@ type Event struct {
 // Result lists what was done, also where Run failed halfway.
 type Result struct {
 	Done []Event `json:"done"`
+	// Rollouts has an entry for each service whose pods were to be replaced. One that was refused is no error of Run.
+	Rollouts []Rollout `json:"rollouts,omitempty"`
 }
 
 type run struct {
@@ -53,6 +68,7 @@ type run struct {
 	options Options
 	// slots bounds the requests in flight.
 	slots chan struct{}
+	rollouts rollouts
 
 	mutex  sync.Mutex
 	result Result
@@ -66,7 +82,9 @@ func Run(ctx context.Context, cluster Cluster, plan *diff.Plan, options Options)
 	if plan.Problems.HasErrors() {
 		return r.result, plan.Problems
 	}
+	r.bundle()
 	err := r.run(ctx)
+	slices.SortFunc(r.result.Rollouts, func(a, b Rollout) int { return a.Object.Compare(b.Object) })
 	slices.SortFunc(r.result.Done, func(a, b Event) int { return a.Object.Compare(b.Object) })
 	return r.result, err
 }
@@ -85,34 +103,46 @@ func (r *run) run(ctx context.Context) error {
 
 func (r *run) runStages(ctx context.Context) error {
 	var failure error
-	for _, stage := range stagesOf(r.plan) {
+	for _, stage := range r.stages() {
 		failure = r.runStage(ctx, stage)
 		if failure != nil {
 			break
 		}
 	}
+	// Those that have begun are taken to their end, whatever else has failed.
+	if err := r.awaitRollouts(); failure == nil && err != nil {
+		failure = cmp.Or(context.Cause(ctx), err)
+	}
 	// Also a run that failed may have written members.
 	return cmp.Or(failure, r.coverWrites(ctx))
 }
 
-// stagesOf puts writes in the order of their kinds, and then deletions in the reverse order.
-func stagesOf(plan *diff.Plan) [][]*diff.Change {
-	const writeStages = 4
-	stages := make([][]*diff.Change, 2*writeStages+2)
-	for i := range plan.Changes {
-		change := &plan.Changes[i]
-		stage := 1 + change.Object.Stage()
-		switch {
-		case change.Action == diff.Unchanged:
-			continue
-		case change.Steps.Last:
-			stage = len(stages) - 1
-		case change.Action == diff.Delete && change.Object.Kind == "HorizontalPodAutoscaler":
-			stage = 0 // It would undo the count that its Deployment is about to state.
-		case change.Action == diff.Delete:
-			stage = 2*writeStages - change.Object.Stage()
+const (
+	writeStages = 4
+	lastStage   = 2*writeStages + 1
+)
+
+// stageOf puts writes in the order of their kinds, and then deletions in the reverse order.
+func stageOf(change *diff.Change) int {
+	switch {
+	case change.Steps.Last:
+		return lastStage
+	case change.Action == diff.Delete && change.Object.Kind == "HorizontalPodAutoscaler":
+		return 0 // It would undo the count that its Deployment is about to state.
+	case change.Action == diff.Delete:
+		return 2*writeStages - change.Object.Stage()
+	}
+	return 1 + change.Object.Stage()
+}
+
+// stages leaves out the changes that a rollout makes when its time has come.
+func (r *run) stages() [][]*diff.Change {
+	stages := make([][]*diff.Change, lastStage+1)
+	for i := range r.plan.Changes {
+		change := &r.plan.Changes[i]
+		if change.Steps.Rollout != nil || change.Action != diff.Unchanged && r.rollouts.bundled[change.Object] == nil {
+			stages[stageOf(change)] = append(stages[stageOf(change)], change)
 		}
-		stages[stage] = append(stages[stage], change)
 	}
 	return stages
 }
@@ -122,16 +152,13 @@ func (r *run) runStage(ctx context.Context, changes []*diff.Change) error {
 	failures := make([]error, len(changes))
 	var running sync.WaitGroup
 	for i, change := range changes {
-		// A held rollout takes its slot only when it is free to go.
-		if change.Steps.Hold == nil {
-			r.slots <- struct{}{}
+		if change.Steps.Rollout != nil {
+			running.Go(func() { failures[i] = r.startRollout(ctx, change) })
+			continue
 		}
+		r.slots <- struct{}{}
 		running.Go(func() {
 			defer panics.Recover(&failures[i])
-			if change.Steps.Hold != nil {
-				r.hold(ctx, change)
-				r.slots <- struct{}{}
-			}
 			defer func() { <-r.slots }()
 			if ctx.Err() != nil {
 				return

@@ -16,7 +16,7 @@ import (
 // Between plans the way from one rendering to another with no cluster, taking the
 // first to be running and the second to be applied with pruning. The plan is for showing only.
 func Between(before, after []*unstructured.Unstructured) *Plan {
-	p := newPlanner(after, Options{Fields: true})
+	p := newPlanner(after, Options{Fields: true, Stage: StageAll})
 	p.plan.Local, p.plan.masker = true, mask.New(slices.Concat(before, after))
 	old := newPlanner(before, Options{})
 	for _, it := range p.items {
@@ -39,6 +39,7 @@ func Between(before, after []*unstructured.Unstructured) *Plan {
 			gone = append(gone, old.running(old.desired[ref], 0))
 		}
 	}
+	p.planRollouts(nil)
 	_, _ = p.remove(context.Background(), gone) // With no cluster, no request can fail.
 	return p.finish()
 }

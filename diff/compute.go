@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -35,6 +36,8 @@ type Desired struct {
 	Origins map[client.ObjectKey]Origin
 	// Spared objects are not pruned now, each for the reason given. They keep their companions, and what they refer to.
 	Spared map[v1alpha1.Ref]string
+	// SourceChecks, if set, returns those of a Rollout, for a service that is staged.
+	SourceChecks func(service client.ObjectKey) []corev1.Container
 }
 
 // Options say how far a plan may go.
@@ -61,12 +64,18 @@ type Options struct {
 	Controller *metav1.OwnerReference
 	// Fields asks for Change.Fields.
 	Fields bool
+	// Stage says which restarts are staged.
+	Stage Staging
+	// Rollback undoes a change whose new pods fail, for the services that do not say onFailure: Keep.
+	Rollback bool
 }
 
 // planner is one run of Compute.
 type planner struct {
 	client  client.Client
 	options Options
+	// deleting is set if a person has named what is to go.
+	deleting bool
 	gaps    []string
 	origins map[client.ObjectKey]Origin
 	spared  map[v1alpha1.Ref]string
@@ -96,6 +105,7 @@ type item struct {
 	definition v1alpha1.Ref
 	// minReplicas is that of an autoscaler, copied so that its Deployment can read it while it is compared.
 	minReplicas int64
+	rollout     rolloutOf
 }
 
 // Compute plans the changes that make a cluster hold the desired objects.
@@ -105,13 +115,18 @@ func Compute(ctx context.Context, c client.Client, desired Desired, options Opti
 	if err != nil {
 		return nil, err
 	}
+	if err := p.readRollouts(); err != nil {
+		return nil, err
+	}
 	if err := inParallel(ctx, p.items, p.compare); err != nil {
 		return nil, err
 	}
 	p.markNamesakes()
+	p.planRollouts(desired.SourceChecks)
 	if err := p.planPrune(ctx); err != nil {
 		return nil, err
 	}
+	p.bundleRollouts()
 	err = cmp.Or(p.checkOperator(ctx), p.checkWatches(ctx), p.checkDependencies(ctx), p.checkAssumed(ctx, desired))
 	if err != nil {
 		return nil, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -23,7 +22,11 @@ type Consequence struct {
 	// Restart is set if running pods are replaced.
 	Restart bool `json:"restart"`
 	// Outage is set if, for a time or for good, clients get no answer.
-	Outage         bool    `json:"outage"`
+	Outage bool `json:"outage"`
+	// OnlyLoad is set if the outage lasts as long as a pod takes to load what is already on its node.
+	OnlyLoad bool `json:"onlyLoad,omitempty"`
+	// Staged lists what is tried while the old pods serve: admission, images, weights or only their source, and arguments.
+	Staged []string `json:"staged,omitempty"`
 	ReplicasBefore int64   `json:"replicasBefore"`
 	ReplicasAfter  int64   `json:"replicasAfter"`
 	Weights        Weights `json:"weights"`
@@ -98,26 +101,28 @@ func judgeService(it *item, c *Consequence) {
 	case it.Action == Delete:
 		c.Action, c.Outage = Delete, true
 	case it.Action == Replace:
-		c.Outage = true
+		c.Outage, c.OnlyLoad = true, false
 		c.note("the Service gets a new address")
 	case port(it.before) != port(it.after):
-		c.Outage = true
+		c.Outage, c.OnlyLoad = true, false
 		c.note(fmt.Sprintf("clients must move from port %v to %v", port(it.before), port(it.after)))
 	}
 }
 
 func (p *planner) judgeDeployment(it *item, c *Consequence) {
 	c.Action, c.ReplicasBefore, c.ReplicasAfter = it.Action, replicasOf(it.before), replicasOf(it.after)
-	sameTemplate := reflect.DeepEqual(nested(it.before, "spec", "template"), nested(it.after, "spec", "template"))
-	changed := it.Action == Replace || !sameTemplate
+	changed := it.Action == Replace || !sameTemplate(it)
 	c.Restart = changed && c.ReplicasBefore > 0 && c.ReplicasAfter > 0
 	recreated := it.Action == Replace || nested(it.after, "spec", "strategy", "type") == "Recreate"
-	stopsFirst := nested(it.after, "spec", "strategy", "rollingUpdate", "maxUnavailable") == int64(1)
-	allAtOnce := recreated || stopsFirst && min(c.ReplicasBefore, c.ReplicasAfter) == 1
+	bridged := it.Steps.Rollout != nil && it.Steps.Rollout.Bridges
+	allAtOnce := !bridged && (recreated || stopsFirst(it) && min(c.ReplicasBefore, c.ReplicasAfter) == 1)
 	c.Outage = c.Outage || c.Restart && allAtOnce || c.ReplicasBefore > 0 && c.ReplicasAfter == 0
-	if c.Restart && !allAtOnce && stopsFirst {
+	if bridged {
+		c.note("one old replica serves until the new one is ready")
+	} else if c.Restart && !allAtOnce && stopsFirst(it) {
 		c.note("replicas restart one at a time")
 	}
+	defer p.judgeRollout(it, c)
 
 	before, after := uses.PodOf(it.before), uses.PodOf(it.after)
 	c.GPUs = map[string]int64{}
@@ -145,6 +150,12 @@ func (p *planner) judgeDeployment(it *item, c *Consequence) {
 		it.Steps.Hold = &Hold{Probe: *probe, Seconds: serving.WaitForIdleSeconds}
 		c.note(fmt.Sprintf("the restart waits up to %d s for the pods to be idle", serving.WaitForIdleSeconds))
 	}
+}
+
+// stopsFirst reports whether a Deployment's new strategy ends an old pod before it starts a new one.
+func stopsFirst(it *item) bool {
+	return nested(it.after, "spec", "strategy", "type") == "Recreate" ||
+		nested(it.after, "spec", "strategy", "rollingUpdate", "maxUnavailable") == int64(1)
 }
 
 // judgeHostSpec does for a Metal service what judgeDeployment does for pods.

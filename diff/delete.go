@@ -15,6 +15,7 @@ func ComputeDeletion(ctx context.Context, c client.Client, given Desired, option
 	if err != nil {
 		return nil, err
 	}
+	p.deleting = true
 	candidates := p.namedForDeletion()
 	candidates = append(candidates, p.undesired()...)
 	if p.pruning() && p.set.live != nil {

@@ -85,6 +85,8 @@ type Steps struct {
 	Resume bool
 	// Hold is set if the write waits for the running pods to be idle.
 	Hold *Hold
+	// Rollout is set if the write is one step of several, or steps are left of an earlier one.
+	Rollout *Rollout
 	// Last marks a deletion that must follow all others.
 	Last bool
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/ownership"
+	"github.com/llmkube/llmkube/internal/rollout/state"
 	"github.com/llmkube/llmkube/internal/uses"
 )
 
@@ -52,6 +53,9 @@ func (p *planner) remove(ctx context.Context, candidates []client.Object) ([]v1a
 	r.graph.Going.Delete(spared...)
 	if err := r.addRunning(ctx); err != nil {
 		return nil, err
+	}
+	for _, it := range p.items {
+		r.graph.Add(uses.User{Ref: it.Object, Uses: it.wayBack()})
 	}
 	p.plan.Kept = spared
 	busy := r.graph.Keep()
@@ -128,12 +132,31 @@ func (p *planner) spares(object client.Object) bool {
 		p.warn(ref, "is not pruned yet: "+reason, "")
 		return true
 	}
+	if name := p.pausedService(object); name != "" {
+		if ref.Kind == "Deployment" {
+			p.warn(ref, "is not pruned while it is paused", "run: llmkube rollout resume "+name)
+		}
+		return true
+	}
 	for other := range p.spared {
 		if live := p.live[other]; live != nil && areCompanions(object, live) {
 			return true
 		}
 	}
 	return false
+}
+
+// pausedService names the service of an object that a prune has met, if that service is paused.
+func (p *planner) pausedService(object client.Object) string {
+	owner, _ := ownerOf(object)
+	live := p.live[v1alpha1.Ref{Group: "apps", Kind: "Deployment", Namespace: owner.namespace, Name: owner.service()}]
+	if live == nil || p.owners[owner] || p.deleting {
+		return ""
+	}
+	if stored, _ := state.Of(live); !stored.Paused {
+		return ""
+	}
+	return owner.service()
 }
 
 func keptFor(object, user v1alpha1.Ref) string {

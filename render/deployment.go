@@ -105,6 +105,7 @@ func (s *server) serving() v1alpha1.Serving {
 		DefaultCache: s.cache.used && s.spec.ModelCache == nil && s.fleet.config.Cache.ClaimName == "",
 		Suspended:    s.spec.Suspend,
 		Idle:         s.idleProbe(),
+		Proof:        s.proof(),
 	}
 	if serving.Sleep = s.sleep(); serving.Sleep != nil && serving.Idle != nil && serving.Idle.Gauges != nil {
 		serving.Idle.Counters = s.runtime.counters

@@ -73,7 +73,7 @@ func (s *server) arguments() []string {
 	if s.runtime.reads("args") {
 		arguments = append(arguments, s.spec.Args...)
 	}
-	return slices.Concat(arguments, s.spec.ExtraArgs)
+	return slices.Concat(arguments, s.keyArguments(), s.spec.ExtraArgs)
 }
 
 // replaces reports whether extraArgs takes the place of a generated flag.

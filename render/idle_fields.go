@@ -30,6 +30,7 @@ var llamaFields = func() []string {
 func (s *server) check() {
 	s.checkRuntimeFields()
 	s.checkClearCredentials()
+	s.checkProof()
 	if s.metal {
 		s.checkMetal()
 		return
@@ -39,6 +40,7 @@ func (s *server) check() {
 	s.checkOverriddenFields()
 	s.checkLifecycleFields()
 	s.checkSleep()
+	s.checkAPIKey()
 }
 
 // idle warns of a field that is set to no effect.

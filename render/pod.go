@@ -86,7 +86,7 @@ func (s *server) container() corev1.Container {
 
 // environment puts the user's variables last, where they can refer to the generated ones.
 func (s *server) environment() []corev1.EnvVar {
-	env := slices.Concat(s.runtime.env, s.weightsEnv())
+	env := slices.Concat(s.runtime.env, s.weightsEnv(), s.keyEnv())
 	env = slices.DeleteFunc(env, func(generated corev1.EnvVar) bool {
 		return slices.ContainsFunc(s.spec.Env, func(own corev1.EnvVar) bool { return own.Name == generated.Name })
 	})

@@ -43,12 +43,16 @@ type runtime struct {
 	cacheVariables []string
 	// pathVariable tells the server where the weights are, if no flag does.
 	pathVariable string
+	// keyVariable holds the key that clients must send. It is empty if the server takes none.
+	keyVariable string
 
 	anyUser          bool // its default images need no root
 	sharedMemory     bool // it needs a large /dev/shm
 	drainsItself     bool // it finishes requests after SIGTERM, or may have no shell to wait in
 	deafWhileLoading bool // it installs its signal handlers only after loading
 	ignoresSource    bool // it knows where its weights are
+	keyByFlag bool // it reads no variable for its key
+	noOpenAIAPI bool // it speaks a protocol of its own
 }
 
 var runtimes = map[string]*runtime{}

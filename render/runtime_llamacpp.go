@@ -23,7 +23,7 @@ func init() { register(llamaCpp()) }
 
 func llamaCpp() runtime {
 	return runtime{
-		name: "llamacpp", container: "llama-server", port: 8080, healthPath: "/health",
+		name: "llamacpp", container: "llama-server", port: 8080, healthPath: "/health", keyVariable: "LLAMA_API_KEY",
 		images: map[backend]string{
 			backendCPU:    llamaImage + llamaBuild,
 			backendCUDA:   llamaImage + "cuda-" + llamaBuild,

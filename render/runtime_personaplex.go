@@ -8,7 +8,7 @@ import (
 
 func init() {
 	register(runtime{
-		name: "personaplex", container: "personaplex", port: 8998,
+		name: "personaplex", container: "personaplex", port: 8998, noOpenAIAPI: true,
 		command: []string{"/app/moshi/.venv/bin/python", "-m", "moshi.server"},
 		env:     []corev1.EnvVar{{Name: "NO_TORCH_COMPILE", Value: "1"}},
 		flags: func(s *server, f *flags) {

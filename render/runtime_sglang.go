@@ -15,7 +15,7 @@ import (
 
 func init() {
 	register(runtime{
-		name: "sglang", container: "sglang", port: 30000, healthPath: "/health",
+		name: "sglang", container: "sglang", port: 30000, healthPath: "/health", keyVariable: "API_KEY", keyByFlag: true,
 		images:   map[backend]string{backendCUDA: "docker.io/lmsysorg/sglang:v0.5.15.post1-cu129"},
 		command:  []string{"python3", "-m", "sglang.launch_server"},
 		flags:    (*server).sglangFlags,

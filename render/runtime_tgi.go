@@ -10,7 +10,7 @@ import (
 func init() {
 	const image = "ghcr.io/huggingface/text-generation-inference:3.3.7"
 	register(runtime{
-		name: "tgi", container: "tgi", port: 80, healthPath: "/health",
+		name: "tgi", container: "tgi", port: 80, healthPath: "/health", keyVariable: "API_KEY",
 		images:   map[backend]string{backendCUDA: image, backendROCm: image + "-rocm", backendIntel: image + "-intel-xpu"},
 		flags:    (*server).tgiFlags,
 		syntax:   serverargs.TGI,

@@ -13,7 +13,7 @@ import (
 
 func init() {
 	register(runtime{
-		name: "vllm", container: "vllm", port: 8000, healthPath: "/health",
+		name: "vllm", container: "vllm", port: 8000, healthPath: "/health", keyVariable: "VLLM_API_KEY",
 		images: map[backend]string{
 			backendCUDA: "docker.io/vllm/vllm-openai:v0.25.1",
 			backendROCm: "docker.io/vllm/vllm-openai-rocm:v0.25.1",

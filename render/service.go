@@ -12,20 +12,28 @@ import (
 
 const portName = "http"
 
-func (s *server) kubeService() *corev1.Service {
-	endpoint := s.endpoint
+const chatPath = "/v1/chat/completions"
+
+// path is where clients send their requests.
+func (s *server) path() string {
 	switch s.spec.Mode {
 	case "embedding":
-		endpoint.Path = cmp.Or(endpoint.Path, "/v1/embeddings")
+		return cmp.Or(s.endpoint.Path, "/v1/embeddings")
 	case "rerank":
-		endpoint.Path = cmp.Or(endpoint.Path, "/v1/rerank")
+		return cmp.Or(s.endpoint.Path, "/v1/rerank")
 	}
+	return cmp.Or(s.endpoint.Path, chatPath)
+}
+
+func (s *server) kubeService() *corev1.Service {
+	endpoint := s.endpoint
+	endpoint.Path = s.path()
 	return kubeService(s.meta(s.service.Name), endpoint, v1alpha1.Selector(s.service.Name))
 }
 
 func kubeService(meta metav1.ObjectMeta, endpoint v1alpha1.Endpoint, selector map[string]string) *corev1.Service {
 	meta.Name = v1alpha1.ServiceName(meta.Name)
-	meta.Annotations[v1alpha1.AnnotationEndpointPath] = cmp.Or(endpoint.Path, "/v1/chat/completions")
+	meta.Annotations[v1alpha1.AnnotationEndpointPath] = cmp.Or(endpoint.Path, chatPath)
 	return &corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: meta,

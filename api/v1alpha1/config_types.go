@@ -26,6 +26,8 @@ type ConfigSpec struct {
 	Cache CacheConfig `json:"cache,omitempty,omitzero"`
 	// How weights are fetched.
 	Downloads DownloadConfig `json:"downloads,omitempty,omitzero"`
+	// How changes are rolled out, unless a service's `rolloutPolicy` says otherwise.
+	Rollout RolloutConfig `json:"rollout,omitempty,omitzero"`
 	// An image that holds llmkube, for ModelRouters that name none.
 	RouterImage string `json:"routerImage,omitempty"`
 	// The longest `scaleToZero.ttl` that a service may ask for. Default `1h`.

@@ -82,6 +82,14 @@ type RolloutPolicy struct {
 	IdleTimeoutSeconds *int32 `json:"idleTimeoutSeconds,omitempty"`
 	// Do not hold.
 	Force bool `json:"force,omitempty"`
+	// Requests that each new pod must pass, at most 20.
+	Checks *[]RolloutCheck `json:"checks,omitempty"` // A pointer keeps RolloutPolicy comparable.
+	// What happens when a new pod fails. Default: the Config's, else `Rollback` with checks and `Keep` without.
+	// +kubebuilder:validation:Enum=Rollback;Keep
+	OnFailure string `json:"onFailure,omitempty"`
+	// How long a new server may run without being ready. Default: as long as its startup probe allows.
+	// +kubebuilder:validation:Minimum=1
+	ReadyTimeoutSeconds *int32 `json:"readyTimeoutSeconds,omitempty"`
 }
 
 // Disruption sets `karpenter.sh/do-not-disrupt` on pods.

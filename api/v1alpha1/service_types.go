@@ -44,6 +44,8 @@ type InferenceServiceSpec struct {
 	ExtraArgs []string `json:"extraArgs,omitempty"`
 	// Environment of the server. A name given here replaces the generated one.
 	Env []corev1.EnvVar `json:"env,omitempty"`
+	// The key that clients must send. Checks send it too.
+	APIKeySecretRef *corev1.SecretKeySelector `json:"apiKeySecretRef,omitempty"`
 	// Address that the server listens on. Default `::`, both IP families.
 	BindAddress string `json:"bindAddress,omitempty"`
 	// Port that the server listens on. Default: `endpoint.port`, else the runtime's own.

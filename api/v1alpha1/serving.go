@@ -32,6 +32,8 @@ type Serving struct {
 	Sleep *Sleep `json:"sleep,omitempty"`
 	// ProtectStartup keeps Karpenter from moving pods that are not ready yet.
 	ProtectStartup bool `json:"protectStartup,omitempty"`
+	// Proof is set if a change is followed until its pods have shown that they work.
+	Proof *Proof `json:"proof,omitempty"`
 }
 
 // Download identifies cached weights without naming their source, which may hold credentials.

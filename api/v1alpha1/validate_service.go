@@ -47,6 +47,7 @@ func (s *InferenceService) Validate() Problems {
 	spec.Endpoint.check(report)
 	spec.ModelCache.check(report)
 	spec.Autoscaling.check(report)
+	spec.RolloutPolicy.check(report, spec.Mode)
 	spec.PodOptions.check(report, s.Name)
 	spec.LlamaOptions.check(report)
 	spec.Refused.check(report)

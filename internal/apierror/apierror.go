@@ -15,6 +15,7 @@ import (
 
 var (
 	unauthorized = regexp.MustCompile(`cannot (patch|update|create) resource`)
+	lacking = regexp.MustCompile(`cannot (\w+) resource "([^"]+)"`)
 	// denial is all that tells a policy's refusal from validation, since the policy chooses the status.
 	denial = regexp.MustCompile(`ValidatingAdmissionPolicy '[^']*' (with binding '[^']*' )?denied request|` +
 		`admission webhook "[^"]*" denied the request`)
@@ -26,6 +27,15 @@ var (
 // LacksWriteAccess reports whether authorization, and not admission, refused a write.
 func LacksWriteAccess(err error) bool {
 	return apierrors.IsForbidden(err) && unauthorized.MatchString(err.Error())
+}
+
+// LacksAccess reports whether authorization refused a request of any kind.
+func LacksAccess(err error) bool { return apierrors.IsForbidden(err) && lacking.MatchString(err.Error()) }
+
+// Lacking names the right behind an error for which LacksAccess holds, such as "create on pods".
+func Lacking(err error) string {
+	match := lacking.FindStringSubmatch(err.Error())
+	return match[1] + " on " + match[2]
 }
 
 // RefusesWriteOf is LacksWriteAccess for one resource, and for an error of which only the text is left.

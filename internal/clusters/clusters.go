@@ -110,7 +110,7 @@ func ConnectWithin(ctx context.Context, config *rest.Config) (apply.Cluster, err
 		return apply.Cluster{}, err
 	}
 	pods, err := corev1client.NewForConfigAndClient(config, httpClient)
-	return apply.Cluster{Client: objects, Pods: pods}, err
+	return apply.Cluster{Client: objects, Pods: pods, Config: config}, err
 }
 
 // Warnings passes the API server's warnings to a function.

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -22,6 +23,8 @@ type Observer struct {
 	client.Client
 	// Pods reads logs and reaches pods through the API server's proxy. Without it, downloads show no progress.
 	Pods corev1client.PodsGetter
+	// Config, if set, opens port-forwards to servers that want an API key.
+	Config *rest.Config
 }
 
 // Observe returns the status of the services and prefetches in a namespace, or
@@ -97,17 +100,26 @@ type observation struct {
 	pods               *corev1.PodList
 	replicaSets        *appsv1.ReplicaSetList
 	events             map[string]*corev1.EventList
-	err                error
+	// hidden is the first list that was forbidden.
+	err, hidden error
 }
 
 // list treats a kind that may not be read as empty: the status is then only less detailed.
 func (o *observation) list(ctx context.Context, list client.ObjectList, options ...client.ListOption) {
-	if err := o.cluster.List(ctx, list, options...); err != nil && !apierrors.IsForbidden(err) {
+	if err := o.cluster.List(ctx, list, options...); !apierrors.IsForbidden(err) {
 		o.err = cmp.Or(o.err, err)
+	} else if _, optional := list.(*corev1.EventList); !optional {
+		o.hidden = cmp.Or(o.hidden, err)
 	}
 }
 
 func (o *observation) ofDeployment(ctx context.Context, deployment *appsv1.Deployment) Status {
+	status := o.ofPods(ctx, deployment)
+	status.addRollout(deployment)
+	return status
+}
+
+func (o *observation) ofPods(ctx context.Context, deployment *appsv1.Deployment) Status {
 	status := Status{
 		Object:  v1alpha1.Ref{Group: "apps", Kind: "Deployment", Namespace: deployment.Namespace, Name: deployment.Name},
 		Service: deployment.Name,
@@ -171,6 +183,9 @@ func (o *observation) podsOf(ctx context.Context, deployment *appsv1.Deployment)
 	newest := slices.IndexFunc(o.replicaSets.Items, func(set appsv1.ReplicaSet) bool {
 		return metav1.IsControlledBy(&set, deployment) && set.Annotations[revision] == deployment.Annotations[revision]
 	})
+	if deployment.Status.UpdatedReplicas == 0 {
+		newest = -1 // Under Recreate, the revision is that of the old pods until they are gone.
+	}
 	for i := range o.pods.Items {
 		switch pod := &o.pods.Items[i]; {
 		case pod.Namespace != deployment.Namespace || pod.Labels[v1alpha1.LabelService] != deployment.Name:

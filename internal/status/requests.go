@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -14,9 +15,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/podhttp"
 )
 
 const (
@@ -139,6 +142,11 @@ func (c Observer) ask(ctx context.Context, pod *corev1.Pod, port int32, target s
 		parameters[name] = values.Get(name)
 	}
 	stream, err := c.Pods.Pods(pod.Namespace).ProxyGet("http", pod.Name, strconv.Itoa(int(port)), path, parameters).Stream(ctx)
+	if apierrors.IsUnauthorized(err) {
+		if answer, answered := c.askWithKey(ctx, pod, target); answered {
+			return answer, nil
+		}
+	}
 	if err != nil {
 		return "", err
 	}
@@ -147,10 +155,25 @@ func (c Observer) ask(ctx context.Context, pod *corev1.Pod, port int32, target s
 	return string(answer), err
 }
 
+func (c Observer) askWithKey(ctx context.Context, pod *corev1.Pod, target string) (answer string, answered bool) {
+	// A cache keeps too little of a pod to find its key.
+	pod, err := c.Pods.Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	if err != nil {
+		return "", false
+	}
+	server, err := podhttp.Open(ctx, c.Config, pod)
+	if err != nil {
+		return "", false
+	}
+	defer server.Close()
+	response, err := server.Send(ctx, target, nil)
+	return string(response.Body), err == nil && response.Status == http.StatusOK
+}
+
 func classifyRefusal(err error) error {
 	switch {
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%w: the server wants an API key for its metrics", ErrCannotAsk)
+		return fmt.Errorf("%w: the server wants its API key, which needs get on that Secret and on pods, and pods/portforward", ErrCannotAsk)
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("%w: that needs list on pods and get on pods/proxy", ErrCannotAsk)
 	}

@@ -42,6 +42,8 @@ type Status struct {
 	// Download is set while weights are arriving.
 	Download *Progress `json:"download,omitempty"`
 	Endpoint string    `json:"endpoint,omitempty"`
+	// Behind is set while a change of the spec is held back.
+	Behind Behind `json:"behind,omitzero"`
 }
 
 // Progress is that of one file. Total is 0 if the source does not say.
@@ -64,6 +66,9 @@ func Masked(statuses []Status, mask func(string) string) []Status {
 		status := &statuses[i]
 		if status.Message != "" {
 			status.Message = mask(status.Message)
+		}
+		if status.Behind.Message != "" {
+			status.Behind.Message = mask(status.Behind.Message)
 		}
 		for j, line := range status.Log {
 			status.Log[j] = mask(line)

@@ -141,7 +141,7 @@ func (c *controller) connect(ctx context.Context) error {
 	if c.cache, err = kubecache.New(ctx, config, direct.Client, c.Namespace); err != nil {
 		return err
 	}
-	c.config, c.access = config, apply.Cluster{Client: c.cache, Pods: direct.Pods}
+	c.config, c.access = config, apply.Cluster{Client: c.cache, Pods: direct.Pods, Config: config}
 	c.plan = c.Plan
 	c.plan.Namespace, c.plan.Looping = cmp.Or(c.Plan.Namespace, namespace), true
 	c.source = &resourceSource{controller: c}

@@ -1,0 +1,305 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/apierror"
+	"github.com/llmkube/llmkube/internal/rollout/stage"
+	"github.com/llmkube/llmkube/internal/rollout/state"
+	"github.com/llmkube/llmkube/internal/uses"
+)
+
+// enter moves the wanted change to a phase. A refusal is remembered until it has passed a stage.
+func (d *Driver) enter(ctx context.Context, phase state.Phase) error {
+	if d.stored.Pending == nil || phase == state.Draining {
+		d.stored.Pending = &state.Pending{Spec: d.wanted.Hash()}
+	}
+	d.stored.Pending.Phase, d.stored.Pending.Since = phase, time.Now().UTC().Truncate(time.Second)
+	return d.save(ctx)
+}
+
+func (d *Driver) beginStage(ctx context.Context) error {
+	d.started = nil
+	return d.enter(ctx, state.Staging)
+}
+
+func (d *Driver) startStage(ctx context.Context) error {
+	d.Goal.Retry = false
+	d.stage.Owner, d.stage.InUse = d.live, []*corev1.PodSpec{&d.live.Spec.Template.Spec}
+	if trial := d.stored.Trial; trial != nil && trial.Fallback != 0 {
+		history, err := state.ReadHistory(ctx, d.Cluster, d.live)
+		if err != nil {
+			return err
+		}
+		if fallback := history.Find(trial.Fallback); fallback != nil {
+			d.stage.InUse = append(d.stage.InUse, &fallback.Content.Pod().Spec)
+		}
+	}
+	result, err := d.stage.Start(ctx)
+	if err == nil && result.Phase != stage.Running {
+		d.started = &result
+	}
+	return err
+}
+
+// removeStage comes before every write that leaves Staging, so that no other phase has a pod.
+func (d *Driver) removeStage(ctx context.Context) error {
+	pending := d.stored.Pending
+	if pending == nil || pending.Phase != state.Staging {
+		return nil
+	}
+	err := stage.Remove(ctx, d.Cluster, d.key(), pending.Spec)
+	if apierror.LacksAccess(err) {
+		return nil // Then most likely none was made. If one was, it goes with the Deployment.
+	}
+	return err
+}
+
+func (d *Driver) endStage(ctx context.Context, result stage.Result) error {
+	d.started = &result
+	if err := d.removeStage(ctx); err != nil {
+		return err
+	}
+	if err := d.enter(ctx, state.Draining); err != nil {
+		return err
+	}
+	for _, news := range Tell(result) {
+		d.Say(d.Mask(news))
+	}
+	return nil
+}
+
+// Tell says what a stage that has not failed has done, and what not.
+func Tell(result stage.Result) []string {
+	switch result.Phase {
+	case stage.Skipped:
+		return []string{"not staged: " + result.Message}
+	case stage.Full:
+		return append(result.Gaps, "staged, but for the weights: "+result.Message)
+	}
+	return append(result.Gaps, "staged")
+}
+
+func (d *Driver) refuse(ctx context.Context, result stage.Result) error {
+	d.started, d.Goal.Retry = &result, false
+	if result.Phase == stage.Full {
+		result.Message += "; a rollback needs room for both versions"
+	}
+	if err := d.removeStage(ctx); err != nil {
+		return err
+	}
+	pending := d.stored.Pending
+	repeated := pending.Cause == d.masked(result.Cause)
+	pending.Cause = d.masked(result.Cause)
+	pending.Refusals++
+	d.keepLog(result.Log)
+	err := d.enter(ctx, state.Refused)
+	if err == nil && !repeated {
+		d.OnSetback(d.stored.Behind())
+	}
+	return err
+}
+
+func (d *Driver) abandon(ctx context.Context) error {
+	if err := d.removeStage(ctx); err != nil {
+		return err
+	}
+	d.stored.Pending = nil
+	return d.save(ctx)
+}
+
+// drain asks the old pods once.
+func (d *Driver) drain(ctx context.Context) (waiting string, _ error) {
+	wait := d.Cluster.IdleWait(d.live.Namespace, d.live.Name, d.Goal.Drain.Probe)
+	wait.Since, wait.Limit = time.Now(), d.Goal.Drain.Limit
+	pending := d.stored.Pending
+	begun := pending != nil && pending.Phase == state.Draining
+	if begun {
+		wait.Since = pending.Since
+	}
+	busy, news := wait.Check(ctx)
+	if d.idle = !busy; d.idle {
+		if news != "" {
+			d.Say(d.Mask(news))
+		}
+		return "", nil
+	}
+	if begun {
+		return news, nil
+	}
+	if err := d.removeStage(ctx); err != nil {
+		return "", err
+	}
+	return news, d.enter(ctx, state.Draining)
+}
+
+// swap stores all that a successor would need before it writes the change.
+func (d *Driver) swap(ctx context.Context, view View) error {
+	before := d.stored
+	if err := d.removeStage(ctx); err != nil {
+		return err
+	}
+	trial, err := d.nextTrial(ctx, view)
+	if err != nil {
+		return err
+	}
+	d.stored.Trial, d.stored.Pending = trial, nil
+	if view.Restarts {
+		d.stored.FailedWake, d.checkFailure = state.Cause{}, state.Cause{}
+	}
+	// Without a trial, what is stored may stay until the write is through: a successor finds it moot.
+	storeFirst := trial != nil && !d.Goal.Fresh
+	if storeFirst {
+		if err := d.save(ctx); err != nil {
+			return err
+		}
+	}
+	if err := d.write(ctx, trial != nil && trial.Bridged); err != nil {
+		return err
+	}
+	d.Goal.Retry = d.Goal.Retry && !view.Restarts
+	if storeFirst || d.stored == before {
+		return nil
+	}
+	return update(ctx, d.Cluster, d.key(), func(s *state.State, _ *appsv1.Deployment) error {
+		*s = state.State{Paused: s.Paused, Trial: trial}
+		return nil
+	})
+}
+
+func (d *Driver) write(ctx context.Context, bridged bool) error {
+	body := d.Goal.Deployment
+	if bridged {
+		bridge := d.wanted
+		bridge.Strategy = appsv1ac.DeploymentStrategy().WithType(appsv1.RollingUpdateDeploymentStrategyType).WithRollingUpdate(
+			appsv1ac.RollingUpdateDeployment().WithMaxSurge(intstr.FromInt32(1)).WithMaxUnavailable(intstr.FromInt32(0)))
+		body = body.DeepCopy()
+		bridge.PutDeployment(body)
+	}
+	if err := d.Goal.Write(ctx, body, d.restored); err != nil {
+		return err
+	}
+	d.Goal.Unwritten, d.Goal.Restarts, d.Goal.Fresh, d.Goal.Others, d.template = false, false, false, nil, ""
+	return nil
+}
+
+func (d *Driver) unbridge(ctx context.Context) error {
+	if err := d.write(ctx, false); err != nil {
+		return err
+	}
+	return update(ctx, d.Cluster, d.key(), func(s *state.State, _ *appsv1.Deployment) error {
+		if s.Trial != nil {
+			s.Trial.Bridged = false
+		}
+		return nil
+	})
+}
+
+// nextTrial returns the trial that follows the write, or nil if nobody is to follow it.
+func (d *Driver) nextTrial(ctx context.Context, view View) (*state.Trial, error) {
+	last := d.stored.Trial
+	if last.OnTrial() && last.Template == view.Template && !d.Goal.Fresh {
+		// The same pods stay on trial. If the spec has changed, so may have their checks.
+		trial := *last
+		if last.Spec != view.Spec {
+			trial = state.Trial{Spec: view.Spec, Template: last.Template, Phase: state.Proving, Fallback: last.Fallback, Uses: last.Uses}
+		}
+		return &trial, nil
+	}
+	if !view.Restarts && !d.Goal.Fresh {
+		return last, nil
+	}
+	trial := &state.Trial{Spec: view.Spec, Template: view.Template, Phase: state.Proving, Bridged: d.Goal.Bridges}
+	if !d.Goal.Fresh {
+		if err := d.recordSwap(ctx, trial); err != nil {
+			return nil, err
+		}
+	}
+	proof := d.wanted.Serving.Proof
+	trial.Gated = proof != nil && len(proof.Checks) > 0
+	if trial.Gated || trial.Bridged || trial.Fallback != 0 || proof != nil && proof.ReadyTimeoutSeconds > 0 {
+		return trial, nil
+	}
+	return nil, nil
+}
+
+// recordSwap adds both versions to the history, and gives a trial its way back.
+func (d *Driver) recordSwap(ctx context.Context, trial *state.Trial) error {
+	var fallback *state.Revision
+	err := d.editHistory(ctx, func(history *state.History, running state.Version) {
+		recordRunning(history, running, d.live, d.stored)
+		history.Add(d.wanted, time.Now())
+		if good := history.LastGood(d.wanted); good != nil {
+			fallback = new(*good)
+		}
+	})
+	switch {
+	case apierrors.IsForbidden(err) && !d.Goal.RollsBack:
+		d.Say("no history is kept for `llmkube rollout undo`: " + err.Error())
+	case err != nil:
+		return fmt.Errorf("recording the version that runs: %w", err)
+	case d.Goal.RollsBack && fallback == nil:
+		d.Say("there is no good version to roll back to")
+	case d.Goal.RollsBack:
+		trial.Fallback, trial.Uses = fallback.Number, referencesOf(fallback.Content, d.live.Namespace)
+	}
+	return nil
+}
+
+// isSound reports whether the Deployment's template has a ready pod, or has had no occasion to fail.
+func isSound(deployment *appsv1.Deployment, stored state.State) bool {
+	seen := deployment.Status
+	if *deployment.Spec.Replicas == 0 {
+		return stored.FailedWake.Reason == ""
+	}
+	return seen.ReadyReplicas > 0 && seen.UpdatedReplicas == seen.Replicas
+}
+
+func referencesOf(version state.Version, namespace string) (refs []v1alpha1.Ref) {
+	for _, need := range uses.OfPod(&version.Pod().Spec, namespace) {
+		refs = append(refs, need.Ref)
+	}
+	return refs
+}
+
+// editHistory changes the history in the light of the version that runs.
+func (d *Driver) editHistory(ctx context.Context, edit func(*state.History, state.Version)) error {
+	history, running, err := readHistory(ctx, d.Cluster, d.live, d.Goal.Others)
+	if err != nil {
+		return err
+	}
+	edit(history, running)
+	return history.Write(ctx, d.Cluster, d.live)
+}
+
+func readHistory(ctx context.Context, c client.Client, live *appsv1.Deployment, others []string) (*state.History, state.Version, error) {
+	history, err := state.ReadHistory(ctx, c, live)
+	if err != nil {
+		return nil, state.Version{}, err
+	}
+	service, err := serviceOf(ctx, c, live)
+	if err != nil {
+		return nil, state.Version{}, err
+	}
+	running, err := state.Running(live, service, others)
+	return history, running, err
+}
+
+// serviceOf returns nil if the Service is missing.
+func serviceOf(ctx context.Context, c client.Reader, deployment *appsv1.Deployment) (*corev1.Service, error) {
+	var service corev1.Service
+	if err := c.Get(ctx, client.ObjectKey{Namespace: deployment.Namespace, Name: v1alpha1.ServiceName(deployment.Name)}, &service); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return &service, nil
+}

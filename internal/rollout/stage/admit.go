@@ -1,0 +1,121 @@
+package stage
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/apierror"
+)
+
+// admit returns why the API server would refuse the real pod, or "".
+func (s *Stage) admit(ctx context.Context, pods []corev1.Pod) (refusal string, _ error) {
+	template := s.template()
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Namespace, pod.GenerateName = s.Service.Namespace, s.Service.Name+"-"
+	err := s.Cluster.Create(ctx, pod, client.DryRunAll)
+	refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierror.IsDenial(err)
+	if !refused || apierror.LacksAccess(err) {
+		return "", err
+	}
+	if quota := exceededQuota.FindStringSubmatch(err.Error()); quota != nil {
+		// A service with no pods needs its quota only later.
+		old := s.ownPods(pods)
+		if len(old) == 0 || s.stopsFirst() && fitsAfter(&old[0].Spec, quota[1], quota[2], quota[3]) {
+			return "", nil
+		}
+	}
+	return subject.ReplaceAllString(apierror.Explain(v1alpha1.Ref{Kind: "Pod"}, err), ""), nil
+}
+
+// template is the new one, less what does not exist yet and is no part of what is tried.
+func (s *Stage) template() *corev1.PodTemplateSpec {
+	template := s.Version.Pod()
+	for _, absent := range s.Absent {
+		switch {
+		case absent.Kind == "ServiceAccount" && absent.Name == template.Spec.ServiceAccountName:
+			template.Spec.ServiceAccountName, template.Spec.DeprecatedServiceAccount = "", ""
+		case absent.Kind == "PriorityClass" && absent.Name == template.Spec.PriorityClassName:
+			template.Spec.PriorityClassName = ""
+		case absent.Kind == "RuntimeClass" && absent.Name == ptr.Deref(template.Spec.RuntimeClassName, ""):
+			template.Spec.RuntimeClassName = nil
+		}
+	}
+	return template
+}
+
+var (
+	subject       = regexp.MustCompile(`^pods "[^"]*" is forbidden: `)
+	exceededQuota = regexp.MustCompile(`exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)`)
+)
+
+func (s *Stage) ownPods(pods []corev1.Pod) []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
+		return pod.Labels[v1alpha1.LabelService] != s.Service.Name || hasEnded(&pod)
+	})
+}
+
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func (s *Stage) stopsFirst() bool {
+	strategy := s.Version.Strategy
+	if strategy == nil || ptr.Deref(strategy.Type, "") == appsv1.RecreateDeploymentStrategyType {
+		return true
+	}
+	rolling := strategy.RollingUpdate
+	return rolling != nil && rolling.MaxUnavailable != nil && rolling.MaxUnavailable.IntValue() > 0
+}
+
+// fitsAfter reports whether a quota has room for a request once a pod is gone. The amounts are as the server words them.
+func fitsAfter(old *corev1.PodSpec, requested, used, limited string) bool {
+	for name, needed := range amounts(requested) {
+		needed.Add(amounts(used)[name])
+		needed.Sub(charged(old, name))
+		if needed.Cmp(amounts(limited)[name]) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func amounts(text string) map[string]resource.Quantity {
+	parsed := map[string]resource.Quantity{}
+	for entry := range strings.SplitSeq(text, ",") {
+		name, amount, _ := strings.Cut(entry, "=")
+		parsed[name], _ = resource.ParseQuantity(amount) // The server has written it.
+	}
+	return parsed
+}
+
+// charged returns what a pod counts for under one name of a quota.
+func charged(pod *corev1.PodSpec, name string) (total resource.Quantity) {
+	if name == "pods" || name == "count/pods" {
+		return *resource.NewQuantity(1, resource.DecimalSI)
+	}
+	of := func(container corev1.Container) resource.Quantity {
+		if limit, isLimit := strings.CutPrefix(name, "limits."); isLimit {
+			return container.Resources.Limits[corev1.ResourceName(limit)]
+		}
+		return container.Resources.Requests[corev1.ResourceName(strings.TrimPrefix(name, "requests."))]
+	}
+	for _, container := range pod.Containers {
+		total.Add(of(container))
+	}
+	for _, container := range pod.InitContainers {
+		if amount := of(container); amount.Cmp(total) > 0 {
+			total = amount
+		}
+	}
+	return total
+}

@@ -1,0 +1,85 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/llmkube/llmkube/internal/rollout/state"
+)
+
+// Behind says why a service does not run what was last asked for.
+type Behind = state.Cause
+
+// addRollout adds what a rollout has left on a Deployment.
+func (s *Status) addRollout(deployment *appsv1.Deployment) {
+	stored, _ := state.Of(deployment) // Whoever plans a change hears of one that cannot be read.
+	s.Behind = stored.Behind()
+	switch {
+	case stored.Trial != nil && stored.Trial.Phase == state.Failed:
+		s.Phase, s.Reason, s.Message = PhaseFailed, stored.Trial.Reason, stored.Trial.Message
+	case s.Phase == PhaseStopped && stored.FailedWake.Reason != "":
+		s.Reason, s.Message = "WakeFailed", "its last wake failed: "+stored.FailedWake.Message
+	case s.Phase == PhaseProgressing && deployment.Spec.Paused && deployment.Status.UpdatedReplicas < s.Desired:
+		s.Reason, s.Message = "Paused", "the Deployment is paused; llmkube rollout resume lets it go on"
+	case stored.Pending != nil && stored.Pending.Phase == state.Staging && s.Reason == "":
+		s.Reason, s.Message = string(state.Staging), "a change is being staged"
+	}
+}
+
+// OnTrial returns the status of a Deployment's newest template, and its pods. It has less patience than Observe:
+// the first exit of a pod is a failure, and so is a server that has run for some time, if that is not 0, and is not ready.
+func (c Observer) OnTrial(ctx context.Context, deployment *appsv1.Deployment, readyTimeout time.Duration) (Status, []*corev1.Pod, error) {
+	o := &observation{cluster: c, namespace: deployment.Namespace, service: deployment.Name}
+	status := o.ofPods(ctx, deployment)
+	if deployment.Status.ObservedGeneration < deployment.Generation {
+		return status, nil, o.err
+	}
+	pods, _ := o.podsOf(ctx, deployment)
+	for _, pod := range pods {
+		if found := firstFailure(pod, readyTimeout); found.rank == hopeless {
+			found.fill(&status)
+		}
+	}
+	return status, pods, cmp.Or(o.err, o.hidden)
+}
+
+func firstFailure(pod *corev1.Pod, readyTimeout time.Duration) finding {
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		ended, running := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated), container.State.Running
+		isServer := container.Name == pod.Spec.Containers[0].Name
+		switch {
+		case container.Ready, !isServer && !isDownloader(container):
+		case ended != nil && (isServer || ended.ExitCode != 0):
+			found := diagnoseExit(container, ended)
+			found.rank = hopeless
+			return found
+		case isServer && running != nil && readyTimeout > 0 && time.Since(running.StartedAt.Time) > readyTimeout:
+			return finding{reason: "NeverReady", message: fmt.Sprintf("%s is not ready after %s", container.Name, readyTimeout), rank: hopeless}
+		}
+	}
+	return finding{}
+}
+
+// OfUnscheduled explains a pod that the scheduler has turned down.
+func (c Observer) OfUnscheduled(ctx context.Context, pod *corev1.Pod) Status {
+	return c.explain(pod, func(o *observation) finding {
+		return o.diagnoseUnscheduled(ctx, pod, podCondition(pod, corev1.PodScheduled))
+	})
+}
+
+// OfContainer explains one container of a pod.
+func (c Observer) OfContainer(ctx context.Context, pod *corev1.Pod, container corev1.ContainerStatus) Status {
+	return c.explain(pod, func(o *observation) finding { return o.diagnoseContainer(ctx, pod, container) })
+}
+
+func (c Observer) explain(pod *corev1.Pod, diagnose func(*observation) finding) Status {
+	status := Status{Phase: PhaseProgressing}
+	diagnose(&observation{cluster: c, namespace: pod.Namespace, service: pod.Name}).fill(&status)
+	return status
+}
