@@ -15,9 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,48 +41,14 @@ func podOf(t testing.TB, objects []*unstructured.Unstructured, problems v1alpha1
 	return pod
 }
 
-// imageTools returns a folder with the programs of the curl image: BusyBox, curl and flock.
-func imageTools(t *testing.T) string {
-	dir := t.TempDir()
-	for _, name := range []string{"curl", "flock"} {
-		must(t, os.Symlink(program(t, name), filepath.Join(dir, name)))
-	}
-	for applet := range strings.FieldsSeq(succeed(t, "", program(t, "busybox"), "--list")) {
-		_ = os.Symlink(program(t, "busybox"), filepath.Join(dir, applet))
-	}
-	return dir
-}
-
-// runScript runs the rendered downloader on this machine, with a folder for its volume.
-// The secret's PRELUDE is shell code to run first.
+// runScript runs the downloader of revision 1 on this machine, with a folder for its volume.
 func runScript(ctx context.Context, t *testing.T, spec v1alpha1.ModelSpec, secret map[string]string, cache string) (string, error) {
 	model := &v1alpha1.Model{Spec: spec}
 	model.Name = "m"
 	objects, problems := render.Render(render.Input{Models: []*v1alpha1.Model{model}})
 	pod := podOf(t, objects, problems)
 	container := append(pod.InitContainers, pod.Containers...)[0]
-
-	tools := imageTools(t)
-	command := exec.CommandContext(ctx, filepath.Join(tools, "sh"), "-c", secret["PRELUDE"]+"\n"+container.Command[2])
-	command.Env = []string{"PATH=" + tools, "FETCH_ATTEMPTS=2", "FETCH_REPORT=/dev/null"}
-	for name, value := range secret {
-		command.Env = append(command.Env, name+"="+value)
-	}
-	values := map[string]string{}
-	for _, variable := range container.Env {
-		values[variable.Name] = strings.ReplaceAll(variable.Value, "$$", "$") // as the kubelet does
-		if rest, inVolume := strings.CutPrefix(variable.Value, v1alpha1.CacheMountPath); inVolume {
-			values[variable.Name] = cache + rest
-		}
-		command.Env = append(command.Env, variable.Name+"="+values[variable.Name])
-	}
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
-	if output, err := command.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%w: %s", err, output)
-	}
-	first, _, _ := strings.Cut(values["FETCH_FILES"], "\n")
-	return filepath.Join(values["FETCH_DIR"], append(strings.SplitN(first, " ", 3), "", "")[2]), nil
+	return testmodel.Downloader(t, container, container.Command[2], cache, secret).Fetch(ctx)
 }
 
 func TestDownloaderFaults(t *testing.T) { testmodel.RunFaults(t, runScript) }
@@ -182,12 +146,12 @@ func startS3(t *testing.T, objects map[string][]byte) (secret map[string]string)
 func s3Trial(t *testing.T, fetch testmodel.Fetch) {
 	t.Parallel()
 	weights := testmodel.Shape{}.GGUF()
-	secret := startS3(t, map[string][]byte{"a b/m+1.gguf": weights, "repo/config.json": []byte("{}"), "repo/sub/w.safetensors": weights})
+	secret := startS3(t, map[string][]byte{"a b/m+1.gguf": weights, "repo/config.json": []byte("{}"), "repo/sub/w.gguf": weights})
 	single := v1alpha1.ModelSpec{Source: "s3://weights/a b/m+1.gguf"}
 	file, err := fetch(t.Context(), t, single, secret, t.TempDir())
 	wantContent(t, weights, file, err)
 	dir, err := fetch(t.Context(), t, v1alpha1.ModelSpec{Source: "s3://weights/repo", Format: "safetensors", Prefetch: true}, secret, t.TempDir())
-	wantContent(t, weights, filepath.Join(dir, "sub", "w.safetensors"), err)
+	wantContent(t, weights, filepath.Join(dir, "sub", "w.gguf"), err)
 	secret["AWS_SECRET_ACCESS_KEY"] = "wrong"
 	_, err = fetch(t.Context(), t, single, secret, t.TempDir())
 	wantText(t, fmt.Sprint(err), "SourceForbidden: 403")

@@ -16,7 +16,7 @@ import (
 func TestDownloaderStartsWarmOnAReleasedVolume(t *testing.T) {
 	t.Parallel()
 	compat.Each(t, func(t *testing.T, release compat.Release) {
-		hub, tools, volume := testmodel.NewSource(t, "127.0.0.1"), imageTools(t), release.Cache(compat.VolumeCache)
+		hub, tools, volume := testmodel.NewSource(t, "127.0.0.1"), testmodel.ImageTools(t), release.Cache(compat.VolumeCache)
 		var said string
 		for _, set := range compat.Sets() {
 			bundle := manifest.Load(manifest.Options{Files: []string{release.Path("specs", set)}, Namespace: "default"})

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/downloader"
 	"github.com/llmkube/llmkube/internal/relpath"
-	"github.com/llmkube/llmkube/render/internal/downloader"
 )
 
 const (
@@ -63,14 +63,7 @@ func (f *fleet) mountCABundle(pod *corev1.PodSpec, container *corev1.Container) 
 // addDownloader adds an init container that fills the cache. If keep is not
 // empty, it may clear all other folders from a cache that is full.
 func (f *fleet) addDownloader(pod *corev1.PodSpec, name string, w *weights, cache corev1.VolumeSource, keep []string) {
-	var env variables
-	env.set("FETCH_KIND", string(w.Source.Kind))
-	env.set("FETCH_ROOT", w.Source.Root)
-	env.set("FETCH_REVISION", url.PathEscape(w.Source.Revision))
-	env.set("FETCH_PREFIX", w.escapedDir())
-	env.setIf(len(w.Files) == 0 && w.Dir != "", "FETCH_FOLDER", w.Dir+"/")
-	env.set("FETCH_QUERY", w.Source.Query)
-	env.set("FETCH_FILES", w.fileLines(w.Files))
+	env := w.sourceEnv(w.Files)
 	env.set("FETCH_DIR", path.Join(v1alpha1.CacheMountPath, w.Folder()))
 	env.set("FETCH_SEED", w.dir)
 	env.setIf(w.renamed() && len(w.Files) == 1, "FETCH_RENAMED", "true")
@@ -86,6 +79,18 @@ func (f *fleet) addDownloader(pod *corev1.PodSpec, name string, w *weights, cach
 	mount(pod, &container, corev1.VolumeMount{Name: v1alpha1.CacheVolume, MountPath: v1alpha1.CacheMountPath}, cache)
 	f.mountCABundle(pod, &container)
 	pod.InitContainers = append(pod.InitContainers, container)
+}
+
+// sourceEnv tells the script where some of the files are. With none, it lists the folder.
+func (w *weights) sourceEnv(files []string) (env variables) {
+	env.set("FETCH_KIND", string(w.Source.Kind))
+	env.set("FETCH_ROOT", w.Source.Root)
+	env.set("FETCH_REVISION", url.PathEscape(w.Source.Revision))
+	env.set("FETCH_PREFIX", w.escapedDir())
+	env.setIf(len(files) == 0 && w.Dir != "", "FETCH_FOLDER", w.Dir+"/")
+	env.set("FETCH_QUERY", w.Source.Query)
+	env.set("FETCH_FILES", w.fileLines(files))
+	return env
 }
 
 // addVerifier adds an init container that hashes mounted weights.
@@ -104,7 +109,7 @@ func (f *fleet) scriptContainer(name string, env variables, pod *corev1.PodSpec)
 		Name:            name,
 		Image:           f.defaultImage(downloaderImage),
 		ImagePullPolicy: corev1.PullIfNotPresent,
-		Command:         []string{"sh", "-c", downloader.Script()},
+		Command:         []string{"sh", "-c", downloader.FrozenScript()},
 		Env:             env,
 		// A namespace with a quota admits only containers that state requests.
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{

@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/llmkube/llmkube/internal/downloader"
 	"github.com/llmkube/llmkube/internal/ui"
-	"github.com/llmkube/llmkube/render/internal/downloader"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -35,7 +35,7 @@ func TestGolden(t *testing.T) {
 		if err := ui.WriteYAML(&output, objects); err != nil || problems.HasErrors() {
 			t.Fatal(input, err, problems)
 		}
-		got := script.ReplaceAllString(output.String(), fmt.Sprintf("download.sh %.8x", sha256.Sum256([]byte(downloader.Script()))))
+		got := script.ReplaceAllString(output.String(), fmt.Sprintf("download.sh %.8x", sha256.Sum256([]byte(downloader.FrozenScript()))))
 		golden := strings.TrimSuffix(input, ".yaml") + ".golden"
 		if *update {
 			if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
@@ -45,11 +45,5 @@ func TestGolden(t *testing.T) {
 		if expected, _ := os.ReadFile(golden); got != string(expected) {
 			t.Errorf("%s (-want +got):\n%s", golden, cmp.Diff(string(expected), got))
 		}
-	}
-}
-
-func TestScriptSurvivesKubernetesExpansion(t *testing.T) {
-	if found := regexp.MustCompile(`\$\$|\$\([A-Za-z_]\w*[A-Z]\)`).FindString(downloader.Script()); found != "" {
-		t.Error("the kubelet would rewrite", found)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/serverargs"
 	"github.com/llmkube/llmkube/internal/shorten"
 )
 
@@ -38,6 +39,8 @@ type weights struct {
 	dir string
 	// locked is nil without a lock.
 	locked *v1alpha1.LockedModel
+	// forLlama is set if llama.cpp loads them.
+	forLlama bool
 }
 
 // resolveWeights describes a validated Model as the downloader would fetch it.
@@ -57,6 +60,7 @@ func (w *weights) listed() []string {
 
 func (s *server) stage(model *v1alpha1.Model, volume string) *weights {
 	w := s.fleet.resolveWeights(model)
+	w.forLlama = s.runtime.syntax == serverargs.Llama
 	skipped := s.spec.SkipModelInit || s.runtime.ignoresSource
 	wholeRepository := w.Source.Kind == v1alpha1.SourceHub && len(w.listed()) == 0 && w.Dir == ""
 	switch {
@@ -156,7 +160,7 @@ func (s *server) attachWeights(pod *corev1.PodSpec) {
 		mount(pod, server, corev1.VolumeMount{Name: v1alpha1.CacheVolume, MountPath: v1alpha1.CacheMountPath, ReadOnly: readOnly}, s.cacheVolume())
 	}
 	for i, w := range s.allWeights() {
-		name := v1alpha1.DownloaderContainer + strings.Repeat("-draft", i)
+		name := downloaderName(i)
 		switch w.delivery {
 		case selfFetched:
 			s.fleet.mountCABundle(pod, server)
@@ -174,6 +178,9 @@ func (s *server) attachWeights(pod *corev1.PodSpec) {
 		}
 	}
 }
+
+// downloaderName names the container for the Model's weights, or with 1 for the draft's.
+func downloaderName(i int) string { return v1alpha1.DownloaderContainer + strings.Repeat("-draft", i) }
 
 func (w *weights) mountSource(pod *corev1.PodSpec, container *corev1.Container) {
 	at := corev1.VolumeMount{Name: w.volume, MountPath: "/" + w.volume, ReadOnly: true}

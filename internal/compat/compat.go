@@ -168,12 +168,13 @@ const (
 // WeightsFile is too large to keep, so the caches hold only its records.
 const WeightsFile = "tiny.gguf"
 
-// Cache returns a copy of a cache. Zeros stand in for WeightsFile, as a warm start hashes nothing.
+// Cache returns a copy of a cache. GGUF's magic and zeros stand in for WeightsFile, as a warm start hashes nothing.
 func (r Release) Cache(name string) string {
 	r.T.Helper()
 	var lock v1alpha1.Lock
 	must(r.T, yaml.Unmarshal([]byte(r.Read("specs", "locked", v1alpha1.LockFileName)), &lock))
 	zeros := make([]byte, lock.Models[0].SizeOf(WeightsFile))
+	copy(zeros, "GGUF")
 
 	dir := r.T.TempDir()
 	must(r.T, os.CopyFS(dir, os.DirFS(r.Path(name))))

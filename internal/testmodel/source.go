@@ -38,6 +38,10 @@ type Faults struct {
 	Token string
 	// Corrupt flips a byte of all that is sent.
 	Corrupt bool
+	// RefuseHead answers HEAD with 403, as a link that is signed for GET does.
+	RefuseHead bool
+	// MaxSpan, if set, answers 400 to a GET that is not bounded to this many bytes.
+	MaxSpan int64
 }
 
 // Traffic is what a Source has seen.
@@ -148,12 +152,24 @@ func (s *Source) serveFile(w http.ResponseWriter, r *http.Request) {
 	case !ok:
 		http.NotFound(w, r)
 		return
+	case faults.RefuseHead && r.Method == http.MethodHead:
+		w.WriteHeader(http.StatusForbidden)
+		return
+	case faults.MaxSpan > 0 && r.Method == http.MethodGet && !isBounded(r, faults.MaxSpan):
+		http.Error(w, "<h1>400</h1>", http.StatusBadRequest)
+		return
 	case faults.IgnoreRange:
 		r.Header.Del("Range")
 	}
 	// As on the Hub's CDN, this is not the file's digest.
 	w.Header().Set("ETag", `"`+Digest([]byte(f.digest))+`"`)
 	http.ServeContent(&faultyWriter{w, r, s, faults, 0}, r, "", time.Time{}, io.NewSectionReader(f.content, 0, f.size))
+}
+
+func isBounded(r *http.Request, limit int64) bool {
+	var first, last int64
+	_, err := fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &first, &last)
+	return err == nil && last-first < limit
 }
 
 type faultyWriter struct {
@@ -171,7 +187,7 @@ func (w *faultyWriter) Write(chunk []byte) (int, error) {
 		chunk = chunk[:limit-w.sent]
 	}
 	if w.faults.Corrupt && w.sent == 0 {
-		chunk[0]++
+		chunk[len(chunk)-1]++
 	}
 	w.source.mutex.Lock()
 	w.source.traffic.Bytes += int64(len(chunk))
@@ -206,6 +222,7 @@ func (s *Source) serveHub(w http.ResponseWriter, r *http.Request) {
 	case faults.Token != "" && r.Header.Get("Authorization") != "Bearer "+faults.Token:
 		w.WriteHeader(http.StatusForbidden)
 	case files == nil, verb == "resolve" && !exists:
+		w.Header().Set("X-Error-Message", "Entry not found")
 		http.NotFound(w, r)
 	case verb != "resolve":
 		_ = json.NewEncoder(w).Encode(listing(files, commit, verb))

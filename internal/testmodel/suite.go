@@ -33,8 +33,10 @@ type trial struct {
 const trialSize = 300_000
 
 // RunFaults holds a downloader to the table of faults that all of them must withstand.
-func RunFaults(t *testing.T, fetch Fetch) {
-	for name, run := range faults {
+func RunFaults(t *testing.T, fetch Fetch) { runTable(t, fetch, faults) }
+
+func runTable(t *testing.T, fetch Fetch, table map[string]func(*trial)) {
+	for name, run := range table {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := &trial{T: t, source: NewSource(t, "127.0.0.1"), fetch: fetch, cache: t.TempDir(), content: Shape{}.GGUF()[:trialSize]}
@@ -170,7 +172,7 @@ var faults = map[string]func(*trial){
 	"warm start asks and hashes nothing": func(c *trial) {
 		file := c.succeeds(trialSize)
 		// Only a second hashing would notice this.
-		c.content = bytes.Repeat([]byte{1}, trialSize)
+		c.content = append([]byte("GGUF"), bytes.Repeat([]byte{1}, trialSize-4)...)
 		if err := os.WriteFile(file, c.content, 0o644); err != nil {
 			c.Fatal(err)
 		}

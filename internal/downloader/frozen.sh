@@ -1,5 +1,5 @@
-# Fetches and verifies weights. POSIX sh, with the tools of the curl image.
-# Every change outside comments restarts all pods that download.
+# The downloader of render revision 1, which is inside its pod templates. It is frozen:
+# any change outside comments restarts those pods. Fixes go into script/.
 # Kubernetes halves a doubled dollar sign, so there is none here.
 #
 #   FETCH_KIND      http, hub, s3, or verify to hash a mounted file

@@ -1,0 +1,43 @@
+// Package downloader embeds the scripts that fetch and check weights inside a pod.
+package downloader
+
+import (
+	"embed"
+	"strings"
+	"sync"
+)
+
+// ScriptVolume is the volume through which pods get Script, from render revision 2 on.
+const ScriptVolume = "downloader-script"
+
+//go:embed frozen.sh script/*.sh
+var sources embed.FS
+
+// Script returns the newest script. It runs from a file or as `sh -c SCRIPT`, and script/main.sh lists its variables.
+var Script = sync.OnceValue(func() string {
+	return join("script/common.sh", "script/request.sh", "script/format.sh", "script/room.sh", "script/transfer.sh",
+		"script/cache.sh", "script/list.sh", "script/check.sh", "script/main.sh")
+})
+
+// FrozenScript returns the script that is inside the pod templates of render revision 1.
+var FrozenScript = sync.OnceValue(func() string { return join("frozen.sh") })
+
+func join(files ...string) string {
+	var script strings.Builder
+	for _, file := range files {
+		source, _ := sources.ReadFile(file) // They are embedded.
+		script.WriteString(Compact(string(source)))
+	}
+	return script.String()
+}
+
+// Compact drops a script's comments and indentation, so that editing those changes no object.
+func Compact(source string) string {
+	var script strings.Builder
+	for line := range strings.Lines(source) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			script.WriteString(line + "\n")
+		}
+	}
+	return script.String()
+}
