@@ -67,7 +67,7 @@ type run struct {
 	plan    *diff.Plan
 	options Options
 	// slots bounds the requests in flight.
-	slots chan struct{}
+	slots    chan struct{}
 	rollouts rollouts
 
 	mutex  sync.Mutex
@@ -102,12 +102,13 @@ func (r *run) run(ctx context.Context) error {
 }
 
 func (r *run) runStages(ctx context.Context) error {
-	var failure error
-	for _, stage := range r.stages() {
-		failure = r.runStage(ctx, stage)
-		if failure != nil {
-			break
-		}
+	// A rollout makes its service's changes when their time has come.
+	failure := r.runInStages(ctx, r.changes(func(change *diff.Change) bool {
+		waits := r.rollouts.bundled[change.Object] != nil || change.Steps.After != nil
+		return change.Steps.Rollout != nil || change.Action != diff.Unchanged && !waits
+	}))
+	if failure == nil {
+		failure = r.deleteSucceeded(ctx)
 	}
 	// Those that have begun are taken to their end, whatever else has failed.
 	if err := r.awaitRollouts(); failure == nil && err != nil {
@@ -135,16 +136,26 @@ func stageOf(change *diff.Change) int {
 	return 1 + change.Object.Stage()
 }
 
-// stages leaves out the changes that a rollout makes when its time has come.
-func (r *run) stages() [][]*diff.Change {
-	stages := make([][]*diff.Change, lastStage+1)
+func (r *run) changes(matches func(*diff.Change) bool) (found []*diff.Change) {
 	for i := range r.plan.Changes {
-		change := &r.plan.Changes[i]
-		if change.Steps.Rollout != nil || change.Action != diff.Unchanged && r.rollouts.bundled[change.Object] == nil {
-			stages[stageOf(change)] = append(stages[stageOf(change)], change)
+		if change := &r.plan.Changes[i]; matches(change) {
+			found = append(found, change)
 		}
 	}
-	return stages
+	return found
+}
+
+func (r *run) runInStages(ctx context.Context, changes []*diff.Change) error {
+	stages := make([][]*diff.Change, lastStage+1)
+	for _, change := range changes {
+		stages[stageOf(change)] = append(stages[stageOf(change)], change)
+	}
+	for _, stage := range stages {
+		if err := r.runStage(ctx, stage); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *run) runStage(ctx context.Context, changes []*diff.Change) error {

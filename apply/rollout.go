@@ -54,7 +54,7 @@ type Rollout struct {
 	Revision int    `json:"revision,omitempty"`
 	Relapse  string `json:"relapse,omitempty"`
 	// Setback is set by the run that has refused, stopped or rolled back the change.
-	Setback string `json:"-"`
+	Setback Behind `json:"-"`
 	// Again is when a queue should plan and run again, or 0 for not until something changes.
 	Again time.Duration `json:"-"`
 }
@@ -124,7 +124,7 @@ func (r *run) drive(ctx context.Context, change *diff.Change, onWritten func()) 
 	driver := &rollout.Driver{
 		Cluster: status.Observer(r.cluster), Goal: r.goalOf(change), Mask: r.plan.Mask,
 		Say:       func(text string) { r.report(Event{Object: change.Object, Action: change.Action, Waiting: text}) },
-		OnSetback: func(cause state.Cause) { news.Setback = cause.Message },
+		OnSetback: func(cause state.Cause) { news.Setback = cause },
 	}
 	if r.options.Queue != nil {
 		driver.Cluster.Client = r.options.Queue.Uncached

@@ -16,6 +16,8 @@ type (
 	Phase = status.Phase
 	// Progress is that of one download.
 	Progress = status.Progress
+	// Behind says why a service does not run what was last asked for.
+	Behind = status.Behind
 )
 
 // The phases.

@@ -41,6 +41,7 @@ func Between(before, after []*unstructured.Unstructured) *Plan {
 	}
 	p.planRollouts(nil)
 	_, _ = p.remove(context.Background(), gone) // With no cluster, no request can fail.
+	p.planSuccessions()
 	return p.finish()
 }
 

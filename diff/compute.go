@@ -56,6 +56,8 @@ type Options struct {
 	// Preview marks a plan that will only be shown. It needs no Replace, and falls
 	// back on a local comparison where the credentials allow no dry run.
 	Preview bool
+	// Foreign makes a Preview show what another tool that applies the same objects will do, such as Argo CD or Flux.
+	Foreign bool
 	// Looping marks a plan of a watch, which holds its set itself, and spares passed-through objects the dry run too.
 	Looping bool
 	// MayBeEmpty lets an input with no objects prune, where it is a share of one that has some.
@@ -76,15 +78,15 @@ type planner struct {
 	options Options
 	// deleting is set if a person has named what is to go.
 	deleting bool
-	gaps    []string
-	origins map[client.ObjectKey]Origin
-	spared  map[v1alpha1.Ref]string
-	items   []*item
-	desired map[v1alpha1.Ref]*item
-	owners  map[owner]bool
-	set     *set
-	live    map[v1alpha1.Ref]client.Object
-	matcher fields.Matcher
+	gaps     []string
+	origins  map[client.ObjectKey]Origin
+	spared   map[v1alpha1.Ref]string
+	items    []*item
+	desired  map[v1alpha1.Ref]*item
+	owners   map[owner]bool
+	set      *set
+	live     map[v1alpha1.Ref]client.Object
+	matcher  fields.Matcher
 
 	mutex sync.Mutex
 	plan  *Plan
@@ -106,6 +108,8 @@ type item struct {
 	// minReplicas is that of an autoscaler, copied so that its Deployment can read it while it is compared.
 	minReplicas int64
 	rollout     rolloutOf
+	// predecessor is the Deployment that this one takes the place of, under another name.
+	predecessor *item
 }
 
 // Compute plans the changes that make a cluster hold the desired objects.
@@ -127,6 +131,7 @@ func Compute(ctx context.Context, c client.Client, desired Desired, options Opti
 		return nil, err
 	}
 	p.bundleRollouts()
+	p.planSuccessions()
 	err = cmp.Or(p.checkOperator(ctx), p.checkWatches(ctx), p.checkDependencies(ctx), p.checkAssumed(ctx, desired))
 	if err != nil {
 		return nil, err

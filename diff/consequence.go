@@ -26,10 +26,10 @@ type Consequence struct {
 	// OnlyLoad is set if the outage lasts as long as a pod takes to load what is already on its node.
 	OnlyLoad bool `json:"onlyLoad,omitempty"`
 	// Staged lists what is tried while the old pods serve: admission, images, weights or only their source, and arguments.
-	Staged []string `json:"staged,omitempty"`
-	ReplicasBefore int64   `json:"replicasBefore"`
-	ReplicasAfter  int64   `json:"replicasAfter"`
-	Weights        Weights `json:"weights"`
+	Staged         []string `json:"staged,omitempty"`
+	ReplicasBefore int64    `json:"replicasBefore"`
+	ReplicasAfter  int64    `json:"replicasAfter"`
+	Weights        Weights  `json:"weights"`
 	// DownloadBytes is the most that is downloaded, where a lock states the sizes.
 	DownloadBytes int64 `json:"downloadBytes,omitempty"`
 	// GPUs holds the number taken, or if negative freed, for each resource name.
@@ -58,6 +58,8 @@ func (p *planner) consequences() []Consequence {
 		switch {
 		case it.is("Deployment") && (it.Action != Delete || c.ReplicasAfter == 0):
 			p.judgeDeployment(it, c)
+			p.judgeRollout(it, c)
+			judgeSuccession(it, c)
 		case it.is("Service"):
 			judgeService(it, c)
 		case it.is("ConfigMap"):
@@ -122,7 +124,6 @@ func (p *planner) judgeDeployment(it *item, c *Consequence) {
 	} else if c.Restart && !allAtOnce && stopsFirst(it) {
 		c.note("replicas restart one at a time")
 	}
-	defer p.judgeRollout(it, c)
 
 	before, after := uses.PodOf(it.before), uses.PodOf(it.after)
 	c.GPUs = map[string]int64{}

@@ -18,7 +18,7 @@ import (
 func (p *planner) checkWatches(ctx context.Context) error {
 	sets := map[string]bool{}
 	for _, it := range p.items {
-		if it.Action == Unchanged || p.options.Looping {
+		if it.Action == Unchanged || p.options.Looping || p.previewsForeign() {
 			continue
 		}
 		if p.set != nil {

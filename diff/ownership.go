@@ -81,7 +81,7 @@ func (p *planner) checkOwnership(it *item) bool {
 	default:
 		return true
 	}
-	if !p.options.Adopt {
+	if !p.options.Adopt && !p.previewsForeign() {
 		if others := fields.Managers(managers, ""); foreign && len(others) > 0 {
 			reason += " (written by " + strings.Join(others, ", ") + ")"
 		}
@@ -99,6 +99,8 @@ func (p *planner) checkOwnership(it *item) bool {
 	p.checkOperatorCache(it)
 	return true
 }
+
+func (p *planner) previewsForeign() bool { return p.options.Preview && p.options.Foreign }
 
 func (p *planner) refuseTerminating(live client.Object) {
 	p.refuse(v1alpha1.ClassTransient, v1alpha1.RefOf(live), "is being deleted ("+ownership.Terminating(live)+")",

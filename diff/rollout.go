@@ -46,8 +46,6 @@ type rolloutOf struct {
 	stored state.State
 	// spec is the hash of the wanted version. It is empty if the service is at rest.
 	spec string
-	// held is set if the version that runs has been put in place of the wanted one.
-	held bool
 }
 
 func (it *item) servesModel() bool {
@@ -90,7 +88,7 @@ func (p *planner) readRollouts() error {
 			}
 			running.PutDeployment(it.edit())
 			running.PutService(service.edit())
-			it.rollout.held = true
+			it.Steps.Held = true
 		}
 	}
 	return nil
@@ -116,7 +114,7 @@ func (p *planner) tellBehind(it *item) {
 func (p *planner) planRollouts(sourceChecks func(client.ObjectKey) []corev1.Container) {
 	var planned []*item
 	for _, it := range p.items {
-		if it.servesModel() && !it.rollout.held {
+		if it.servesModel() && !it.Steps.Held {
 			it.Steps.Rollout = p.planRollout(it)
 		}
 		if r := it.Steps.Rollout; r != nil {

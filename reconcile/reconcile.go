@@ -4,7 +4,9 @@ package reconcile
 
 import (
 	"context"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -110,12 +112,27 @@ func (s Specs) resolve(problems v1alpha1.Problems) v1alpha1.Problems {
 
 func (s Specs) desired(objects []*unstructured.Unstructured) diff.Desired {
 	desired := diff.Desired{Objects: objects, Gaps: s.Gaps, Shaped: s.Shaped, Origins: s.origins()}
+	desired.SourceChecks = s.sourceChecks()
 	for _, model := range s.Models {
 		if s.Only == nil || *s.Only == model.Ref() {
 			desired.Models = append(desired.Models, model.Ref())
 		}
 	}
 	return desired
+}
+
+// sourceChecks renders one service's share of the input again, so that a fleet costs no more for each than one alone.
+func (s Specs) sourceChecks() func(types.NamespacedName) []corev1.Container {
+	parts := sync.OnceValue(func() map[v1alpha1.Ref]render.Input { return render.Split(s.Input) })
+	return func(service types.NamespacedName) []corev1.Container {
+		for _, kind := range []string{v1alpha1.KindInferenceService, v1alpha1.KindModel} {
+			spec := v1alpha1.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: service.Namespace, Name: service.Name}
+			if part, found := parts()[spec]; found {
+				return render.SourceChecks(part, spec)
+			}
+		}
+		return nil
+	}
 }
 
 func (s Specs) origins() map[types.NamespacedName]diff.Origin {

@@ -51,8 +51,8 @@ type runtime struct {
 	drainsItself     bool // it finishes requests after SIGTERM, or may have no shell to wait in
 	deafWhileLoading bool // it installs its signal handlers only after loading
 	ignoresSource    bool // it knows where its weights are
-	keyByFlag bool // it reads no variable for its key
-	noOpenAIAPI bool // it speaks a protocol of its own
+	keyByFlag        bool // it reads no variable for its key
+	noOpenAIAPI      bool // it speaks a protocol of its own
 }
 
 var runtimes = map[string]*runtime{}

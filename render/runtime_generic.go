@@ -7,7 +7,7 @@ func init() {
 		flags:          func(*server, *flags) {},
 		fields:         []string{"args"},
 		pathVariable:   "LLMKUBE_MODEL_PATH",
-		keyVariable: "API_KEY",
+		keyVariable:    "API_KEY",
 		cacheVariables: []string{"HF_HUB_CACHE"},
 		drainsItself:   true,
 	})

@@ -1,9 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"time"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +23,10 @@ func (a *app) applyCommand() *cobra.Command {
 writes only what differs. It leaves alone the fields, labels and annotations that
 others set. If it is interrupted, the next apply finishes its work.
 
-Exit status: 0 for success, 1 if with --wait a service did not become ready,
+With --wait, a change that restarts pods is staged first, while the old ones serve.
+A service with checks or a rollback is followed until it is proven, also without.
+
+Exit status: 0 for success, 1 if a service was refused, rolled back or did not become ready,
 2 for an error, 3 by --fail-on.`,
 		Example: `  llmkube apply -f model.yaml --wait
   llmkube apply -f models/ --set prod --prune
@@ -32,13 +36,16 @@ Exit status: 0 for success, 1 if with --wait a service did not become ready,
 	var flags applyFlags
 	command.Flags().BoolVar(&flags.dryRun, "dry-run", false, "check and report the changes, but make none")
 	command.Flags().BoolVar(&flags.wait, "wait", false, "wait until every service is ready")
-	timeout := command.Flags().Duration("timeout", time.Hour, "give up after this long; 0 means never")
+	timeout, staging := addTimeout(command), addRolloutFlags(command, options, "with --wait, checks or a rollback")
 	output, failOn := addOutput(command, "text", "json"), addFailOn(command)
 	command.MarkFlagsMutuallyExclusive("dry-run", "wait")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, cancel := a.withTimeout(command.Context(), *timeout)
 		defer cancel()
 		flags.json, flags.failOn = output.value == "json", *failOn
+		if options.Stage = staging.or(diff.StageGuarded); flags.wait {
+			options.Stage = staging.or(diff.StageAll)
+		}
 		return a.eachCluster(ctx, where, input, *options, func(s *session, specs reconcile.Specs) (any, error) {
 			report, err := a.carryOut(ctx, specs, s, flags)
 			if flags.json {
@@ -62,6 +69,7 @@ type applyReport struct {
 	Done      []apply.Event      `json:"done"`
 	Unchanged int                `json:"unchanged"`
 	Services  []diff.Consequence `json:"services"`
+	Rollouts  []apply.Rollout    `json:"rollouts,omitempty"`
 	Statuses  []apply.Status     `json:"statuses,omitempty"`
 	Problems  v1alpha1.Problems  `json:"problems,omitempty"`
 	Error     string             `json:"error,omitempty"`
@@ -70,6 +78,7 @@ type applyReport struct {
 // carryOut says what a plan will do, does it, and prints what was done.
 func (a *app) carryOut(ctx context.Context, source reconcile.Source, s *session, flags applyFlags) (*applyReport, error) {
 	s.target.ApplyOptions.Report = func(event apply.Event) { a.printEvent(event, flags) }
+	s.target.ApplyOptions.Progress = a.messages.Progress().Rollout
 	options := reconcile.Options{Until: reconcile.Apply, Approve: func(outcome reconcile.Outcome) error {
 		a.messages.Consequences(outcome.Plan)
 		return a.demandApproval(outcome.Plan, flags.failOn)
@@ -80,13 +89,19 @@ func (a *app) carryOut(ctx context.Context, source reconcile.Source, s *session,
 	outcome, err := a.pass(ctx, source, s, options)
 	report := &applyReport{
 		DryRun: flags.dryRun, Done: append([]apply.Event{}, outcome.Result.Done...),
-		Services: []diff.Consequence{}, Problems: outcome.Problems,
+		Services: []diff.Consequence{}, Rollouts: outcome.Result.Rollouts, Problems: outcome.Problems,
 	}
 	if outcome.Plan != nil {
 		report.Unchanged, report.Services = outcome.Plan.Count(diff.Unchanged), outcome.Plan.Services
 	}
+	failures := failuresOf(report.Rollouts)
 	if err != nil {
-		report.Error = a.errorText(err)
+		report.Error, report.Statuses = a.errorText(err), failures
+		a.messages.NotReady(failures)
+		if errors.Is(err, errTimeout) && slices.ContainsFunc(report.Rollouts, awaitsPods) {
+			a.messages.Error(errTimeout.Error())
+			return report, exitNegative
+		}
 		if len(report.Done) > 0 {
 			a.messages.Say("stopped after %s; running the command again does the rest", ui.Count(len(report.Done), "change"))
 		}
@@ -100,9 +115,12 @@ func (a *app) carryOut(ctx context.Context, source reconcile.Source, s *session,
 	}
 	a.messages.Say("%s", ui.Summary(outcome.Plan, !flags.dryRun, outcome.Result.Done...))
 	if flags.wait {
-		report.Statuses, err = a.wait(ctx, s, outcome.Plan)
+		report.Statuses, err = a.wait(ctx, s, without(outcome.Plan, failures))
 	}
-	if flags.wait && len(outcome.Plan.Kept) > 0 {
+	if report.Statuses = append(report.Statuses, failures...); a.messages.NotReady(failures) > 0 {
+		err = cmp.Or(err, error(exitNegative))
+	}
+	if followed := flags.wait || slices.ContainsFunc(outcome.Plan.Changes, isGuarded); followed && len(outcome.Plan.Kept) > 0 {
 		s.afterAll = func() error {
 			done, err := a.deleteKept(ctx, source, s, outcome.Plan, flags.failOn)
 			report.Done, report.Error = append(report.Done, done...), a.errorText(err)

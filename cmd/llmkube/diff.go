@@ -27,8 +27,12 @@ Exit status: 0 for no change, 1 for changes, 2 for an error, 3 by --fail-on.`,
 	}
 	input, where, options, failOn := a.addInputFlags(command), addClusterFlags(command).withContexts(command), addPlanFlags(command), addFailOn(command)
 	output := addOutput(command, "text", "json", "markdown")
+	staging := addRolloutFlags(command, options, "true, as with apply --wait")
 	from := command.Flags().String("from", "", "compare with the specs at this path or Git revision, not with a cluster")
-	for _, flag := range []string{"kubeconfig", "context", "contexts", "set", "prune", "adopt", "replace", "delete-claims", "delete-namespaces"} {
+	for _, flag := range []string{
+		"kubeconfig", "context", "contexts", "set", "prune", "adopt", "replace", "delete-claims", "delete-namespaces",
+		"stage", "rollback-on-failure",
+	} {
 		command.MarkFlagsMutuallyExclusive("from", flag)
 	}
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -43,7 +47,7 @@ Exit status: 0 for no change, 1 for changes, 2 for an error, 3 by --fail-on.`,
 		if output.value == "markdown" && len(where.contexts) > 1 {
 			return errors.New("a comment describes one cluster; run diff once for each of --contexts")
 		}
-		options.Preview, options.Fields = true, true
+		options.Preview, options.Fields, options.Stage = true, true, staging.or(diff.StageAll)
 		return a.eachCluster(ctx, where, input, *options, func(s *session, specs reconcile.Specs) (any, error) {
 			outcome, err := a.pass(ctx, specs, s, reconcile.Options{Until: reconcile.Plan})
 			if err != nil {

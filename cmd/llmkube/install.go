@@ -32,6 +32,7 @@ nothing. The controller serves custom resources, unless the flags after -- hold 
 	flags.StringVarP(&options.Namespace, "namespace", "n", "default", "namespace that the controller runs in, and serves")
 	flags.BoolVarP(&options.AllNamespaces, "all-namespaces", "A", false, "serve all namespaces")
 	flags.StringVar(&options.Image, "image", "", "image that holds llmkube; make image builds one")
+	flags.StringSliceVar(&options.KeySecrets, "api-key-secret", nil, "Secrets with API keys that the controller may read, to send checks")
 	config := flags.String("config", "", "config file for the controller")
 	metal := flags.Bool("metal", false, "print a Metal host's parts, rbac and launchd, for the namespaces in -n")
 	secrets := flags.StringSlice("source-secret", nil, "Secrets that a Metal host may read")
@@ -44,6 +45,9 @@ nothing. The controller serves custom resources, unless the flags after -- hold 
 		}
 		if *metal {
 			return a.installMetal(command, options, *secrets)
+		}
+		if slices.Contains(options.KeySecrets, "") {
+			return errors.New("--api-key-secret takes the names of Secrets")
 		}
 		if err := refuseFlags(command, true, "without --metal", "source-secret"); err != nil {
 			return err
@@ -82,7 +86,8 @@ func (a *app) installMetal(command *cobra.Command, options install.Options, secr
 	program, programErr := os.Executable()
 	home, homeErr := os.UserHomeDir()
 	objects, err := install.HostRBAC(strings.Split(options.Namespace, ","), secrets)
-	if err := errors.Join(err, programErr, homeErr, refuseFlags(command, true, "with --metal", "image", "config", "all-namespaces")); err != nil {
+	refused := refuseFlags(command, true, "with --metal", "image", "config", "all-namespaces", "api-key-secret")
+	if err := errors.Join(err, programErr, homeErr, refused); err != nil {
 		return err
 	}
 	agent := install.LaunchAgent(append([]string{program, "watch", "--metal", "--namespace", options.Namespace}, options.Arguments...), filepath.Join(home, "Library/Logs/llmkube.log"))

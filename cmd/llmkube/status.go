@@ -7,6 +7,8 @@ import (
 
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/lease"
+	"github.com/llmkube/llmkube/internal/ui"
 	"github.com/llmkube/llmkube/reconcile"
 )
 
@@ -29,23 +31,38 @@ func (a *app) statusCommand() *cobra.Command {
 		input.optional = true
 		return a.eachCluster(command.Context(), where, input, diff.Options{}, func(s *session, specs reconcile.Specs) (any, error) {
 			statuses, err := observe(command.Context(), s, specs, input.given(), *everywhere)
-			switch {
-			case err != nil:
+			if err != nil {
 				return nil, err
+			}
+			watches := watchesOf(command.Context(), s, *everywhere)
+			switch {
 			case output.value == "json":
 				return struct {
 					Services []apply.Status `json:"services"`
-				}{append([]apply.Status{}, statuses...)}, nil
+					Watches  []lease.Watch  `json:"watches,omitempty"`
+				}{append([]apply.Status{}, statuses...), watches}, nil
 			case len(statuses) == 0:
 				a.messages.Say("no services")
 			default:
 				a.headCluster(s)
 				a.out.Statuses(statuses)
 			}
+			for _, watch := range watches {
+				a.out.Say("%s", ui.Commit(watch))
+			}
 			return nil, nil
 		})
 	}
 	return command
+}
+
+func watchesOf(ctx context.Context, s *session, everywhere bool) []lease.Watch {
+	namespace := s.namespace()
+	if everywhere {
+		namespace = ""
+	}
+	watches, _ := lease.Watches(ctx, s.target.Access, namespace) // The status of services needs no right to Leases.
+	return watches
 }
 
 func observe(ctx context.Context, s *session, specs reconcile.Specs, given, everywhere bool) ([]apply.Status, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/rollout/state"
+	"github.com/llmkube/llmkube/internal/ui"
 	"github.com/llmkube/llmkube/reconcile"
 )
 
@@ -17,6 +22,10 @@ import (
 const slowAfter = 15 * time.Second
 
 var errTimeout = errors.New("--timeout has run out")
+
+func addTimeout(command *cobra.Command) *time.Duration {
+	return command.Flags().Duration("timeout", time.Hour, "give up after this long; 0 means never")
+}
 
 // withTimeout also ends the process, if the command has not returned soon after.
 func (a *app) withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
@@ -46,6 +55,46 @@ func (a *app) wait(ctx context.Context, s *session, plan *diff.Plan) ([]apply.St
 		return statuses, exitNegative
 	}
 	return statuses, nil
+}
+
+// failuresOf returns a status for each service whose change is not done.
+func failuresOf(rollouts []apply.Rollout) (failures []apply.Status) {
+	for _, rollout := range rollouts {
+		if rollout.Outcome != apply.OutcomeDone && (rollout.Outcome != "" || rollout.Phase != "") {
+			failures = append(failures, failureOf(rollout))
+		}
+	}
+	return failures
+}
+
+func failureOf(rollout apply.Rollout) apply.Status {
+	failure := apply.Status{
+		Object: rollout.Object, Service: rollout.Object.Name, Phase: apply.PhaseFailed,
+		Reason: cmp.Or(rollout.Reason, string(rollout.Outcome)), Message: ui.Verdict(rollout), Log: rollout.Log,
+	}
+	if rollout.Outcome == "" {
+		failure.Phase, failure.Reason = apply.PhaseProgressing, rollout.Phase
+	}
+	return failure
+}
+
+func awaitsPods(rollout apply.Rollout) bool {
+	return rollout.Outcome == "" && rollout.Phase != "" && rollout.Phase != string(state.Draining)
+}
+
+func isGuarded(change diff.Change) bool {
+	return change.Steps.Rollout != nil && change.Steps.Rollout.RollsBack
+}
+
+// without returns a plan less some services, for waiting on the others.
+func without(plan *diff.Plan, services []apply.Status) *diff.Plan {
+	rest := *plan
+	rest.Changes = slices.DeleteFunc(slices.Clone(plan.Changes), func(change diff.Change) bool {
+		return slices.ContainsFunc(services, func(service apply.Status) bool {
+			return service.Object.Namespace == change.Object.Namespace && service.Service == change.Service
+		})
+	})
+	return &rest
 }
 
 // deleteKept deletes what a plan had to keep until the rollout was over, if nothing uses it now.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"time"
@@ -42,6 +43,7 @@ a Git repository or the cluster's custom resources. Of several replicas, one lea
 	}
 	w := &watchFlags{input: a.addInputFlags(command), where: addClusterFlags(command).withContexts(command), metal: newMetalFlags()}
 	plan, flags := addPlanFlags(command), command.Flags()
+	staging := addRolloutFlags(command, plan, "true")
 	flags.BoolVar(&w.fromCluster, "from-cluster", false, "read custom resources, in --namespace or else in all")
 	flags.StringArrayVar(&w.HostPathRoots, "allow-host-path", nil,
 		"let custom resources mount the nodes' files below this folder (repeatable)")
@@ -55,10 +57,11 @@ a Git repository or the cluster's custom resources. Of several replicas, one lea
 	flags.DurationVar(&w.LeaseDuration, "lease-duration", 15*time.Second, "how long replicas wait for a silent leader")
 	flags.BoolVar(&w.metal.enabled, "metal", false, "run the Metal services of the namespaces in -n as processes on this machine")
 	flags.AddFlagSet(w.metal.set)
-	metricsAddress := flags.String("metrics-addr", "", "address for /metrics, /healthz and /readyz, such as :8080")
+	metricsAddress := flags.String("metrics-addr", "", "address for /metrics, /healthz, /readyz and /sync, such as :8080")
 	logFormat := addChoice(command, "log-format", "", "format of the log", "json", "text")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		w.Plan, w.Log, w.Metrics = *plan, a.logger(logFormat.value), telemetry.NewMetrics()
+		w.Plan.Stage = staging.or(diff.StageAll)
 		if err := w.check(command); err != nil {
 			return err
 		}
@@ -70,7 +73,12 @@ a Git repository or the cluster's custom resources. Of several replicas, one lea
 			return err
 		}
 		watcher := watch.New(w.Options)
-		if err := telemetry.Serve(command.Context(), *metricsAddress, w.Metrics.Registry, watcher.Ready); err != nil {
+		mux := http.NewServeMux()
+		telemetry.Handle(mux, w.Metrics.Registry, watcher.Ready)
+		if w.repository.URL != "" {
+			mux.Handle("POST /sync", watcher.SyncHandler())
+		}
+		if err := telemetry.Serve(command.Context(), *metricsAddress, mux); err != nil {
 			return err
 		}
 		watcher.Run(command.Context())
@@ -114,7 +122,8 @@ func (w *watchFlags) check(command *cobra.Command) error {
 		checkPlanFlags(w.Plan),
 		refuseFlags(command, !w.metal.enabled, "without --metal", w.metal.names()...),
 		refuseFlags(command, w.metal.enabled, "with --metal",
-			"set", "prune", "adopt", "replace", "delete-claims", "delete-namespaces", "lenient", "config", "contexts"),
+			"set", "prune", "adopt", "replace", "delete-claims", "delete-namespaces", "lenient", "config", "contexts",
+			"stage", "rollback-on-failure"),
 		refuseFlags(command, w.repository.URL == "", "without --git",
 			"ref", "path", "git-interval", "git-token-file", "git-ssh-key", "git-known-hosts"),
 		refuseFlags(command, !w.fromCluster, "without --from-cluster", "allow-host-path"),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -95,7 +96,9 @@ func (m *metalFlags) run(ctx context.Context, w *watchFlags, metricsAddress stri
 	}
 	m.Log, m.Metrics, m.LeaseDuration = w.Log, w.Metrics, w.LeaseDuration
 	machine := host.New(m.Options)
-	if err := telemetry.Serve(ctx, metricsAddress, m.Metrics.Registry, machine.Ready); err != nil {
+	mux := http.NewServeMux()
+	telemetry.Handle(mux, m.Metrics.Registry, machine.Ready)
+	if err := telemetry.Serve(ctx, metricsAddress, mux); err != nil {
 		return err
 	}
 	return machine.Run(ctx, config)

@@ -15,7 +15,7 @@ import (
 
 var (
 	unauthorized = regexp.MustCompile(`cannot (patch|update|create) resource`)
-	lacking = regexp.MustCompile(`cannot (\w+) resource "([^"]+)"`)
+	lacking      = regexp.MustCompile(`cannot (\w+) resource "([^"]+)"`)
 	// denial is all that tells a policy's refusal from validation, since the policy chooses the status.
 	denial = regexp.MustCompile(`ValidatingAdmissionPolicy '[^']*' (with binding '[^']*' )?denied request|` +
 		`admission webhook "[^"]*" denied the request`)
@@ -30,7 +30,9 @@ func LacksWriteAccess(err error) bool {
 }
 
 // LacksAccess reports whether authorization refused a request of any kind.
-func LacksAccess(err error) bool { return apierrors.IsForbidden(err) && lacking.MatchString(err.Error()) }
+func LacksAccess(err error) bool {
+	return apierrors.IsForbidden(err) && lacking.MatchString(err.Error())
+}
 
 // Lacking names the right behind an error for which LacksAccess holds, such as "create on pods".
 func Lacking(err error) string {

@@ -9,8 +9,9 @@ import (
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -26,6 +27,8 @@ type Lease struct {
 	Duration time.Duration
 	// Report hears why the Lease cannot be read or written, and nil when it can.
 	Report func(error)
+	// Stamp, if set, may change the Lease's metadata before each renewal.
+	Stamp func(*coordinationv1.Lease)
 }
 
 func newIdentity() string {
@@ -38,14 +41,14 @@ func newIdentity() string {
 func Run(ctx context.Context, config *rest.Config, lease Lease, lead func(context.Context)) error {
 	config = rest.CopyConfig(config)
 	config.Timeout = min(lease.Duration/3, requestLimit) // One hung request must not use up the time for renewing.
-	leases, err := coordinationv1.NewForConfig(config)
+	leases, err := coordinationclient.NewForConfig(config)
 	if err != nil {
 		return err
 	}
 	lock := &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
 		LockConfig: resourcelock.ResourceLockConfig{Identity: newIdentity()},
-		Client:     leases,
+		Client:     stamping{leases.Leases(lease.Namespace), lease.Stamp},
 	}
 	for ctx.Err() == nil {
 		if err := contend(ctx, lock, lease, lead); err != nil {

@@ -33,11 +33,15 @@ type reader interface {
 
 // Feed follows one source.
 type Feed struct {
-	reader reader
-	again  chan struct{}
+	reader     reader
+	again      chan struct{}
+	hasCommits bool
 }
 
-func newFeed(reader reader) *Feed { return &Feed{reader, make(chan struct{}, 1)} }
+func newFeed(reader reader) *Feed { return &Feed{reader: reader, again: make(chan struct{}, 1)} }
+
+// HasCommits reports whether the source is a repository.
+func (f *Feed) HasCommits() bool { return f.hasCommits }
 
 // ReadAgain asks for an Update that begins after this call, without the usual wait.
 func (f *Feed) ReadAgain() {

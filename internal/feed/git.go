@@ -38,7 +38,9 @@ type Repository struct {
 
 // Git polls a repository, and fetches a commit into memory only when its ref has moved.
 func Git(repository Repository, options manifest.Options) *Feed {
-	return newFeed(&commits{repository: repository, options: options})
+	feed := newFeed(&commits{repository: repository, options: options})
+	feed.hasCommits = true
+	return feed
 }
 
 type commits struct {

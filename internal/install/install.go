@@ -43,6 +43,8 @@ type Options struct {
 	Namespace     string
 	AllNamespaces bool
 	Image         string
+	// KeySecrets name the Secrets with API keys, which checks must send.
+	KeySecrets []string
 	// Config is the content of a config file, or nil.
 	Config []byte
 	// Arguments go to llmkube watch. Unless they name a repository, it serves custom resources.

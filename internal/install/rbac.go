@@ -14,7 +14,7 @@ func rule(group, resources, verbs string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: strings.Fields(resources), Verbs: strings.Fields(verbs)}
 }
 
-// rbac grants no access to Secrets: the check that they exist is then left out.
+// rbac grants access to Secrets only by name. The check that others exist is then left out.
 func (o Options) rbac() []any {
 	const manage = "get list watch create patch delete"
 	served := []rbacv1.PolicyRule{
@@ -27,7 +27,8 @@ func (o Options) rbac() []any {
 		rule("batch", "cronjobs", "list"),
 		rule("", "services configmaps", manage),
 		rule("", "persistentvolumeclaims", "get list watch create patch"),
-		rule("", "pods", "list watch patch"),
+		rule("", "pods", "get list watch create patch delete"),
+		rule("", "pods/portforward", "get create"),
 		rule("", "pods/proxy pods/log", "get"),
 		rule("", "pods/eviction", "create"),
 		rule("", "events", "list create"),
@@ -37,6 +38,11 @@ func (o Options) rbac() []any {
 		rule("batch", "jobs", manage),
 		rule("gateway.networking.k8s.io", "httproutes", manage),
 	}
+	if len(o.KeySecrets) > 0 {
+		keys := rule("", "secrets", "get")
+		keys.ResourceNames = o.KeySecrets
+		served = append(served, keys)
+	}
 	if o.fromCluster() {
 		served = append(served,
 			rule(v1alpha1.GroupVersion.Group, "models inferenceservices modelrouters headrooms", "list watch"),
@@ -44,7 +50,7 @@ func (o Options) rbac() []any {
 				"models/status inferenceservices/status modelrouters/status headrooms/status", "patch"))
 	}
 	account := newAccount(o.Namespace, name)
-	leader := rule("coordination.k8s.io", "leases", "get create update")
+	leader := rule("coordination.k8s.io", "leases", "get create update patch")
 	objects := append([]any{account}, grant(account, o.Namespace, name+"-lease", leader)...)
 	everywhere := []rbacv1.PolicyRule{rule("scheduling.k8s.io", "priorityclasses", "get")}
 	if o.AllNamespaces {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/llmkube/llmkube/internal/rollout/stage"
 	"github.com/llmkube/llmkube/internal/rollout/state"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 // View is all that a step depends on.
@@ -199,7 +200,7 @@ func (v View) trial() Step {
 
 func (v View) prove() Step {
 	trial, failure := v.State.Trial, v.Pods.Failure
-	switch crowded := failure.Reason == "NoFreeGPU" || failure.Reason == "Unschedulable"; {
+	switch crowded := status.LacksRoom(failure.Reason, failure.Message); {
 	case trial.Bridged && trial.Spec == v.Spec && (crowded || v.proven()):
 		return do(Unbridge)
 	case failure.Reason != "" && trial.Fallback != 0:

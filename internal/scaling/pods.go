@@ -61,7 +61,7 @@ func (p Pods) Tend(ctx context.Context, state status.Status) (time.Duration, err
 		}
 	}
 	// One at a time: only while every replica is there and ready.
-	if serving.MaxPodSeconds == 0 || !allReady {
+	if serving.MaxPodSeconds == 0 || !allReady || deployment.Spec.Paused {
 		return 0, nil
 	}
 	oldest := slices.MinFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })

@@ -20,8 +20,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/diff"
 	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/panics"
+	"github.com/llmkube/llmkube/internal/rollout"
+	"github.com/llmkube/llmkube/internal/rollout/state"
 	"github.com/llmkube/llmkube/internal/status"
 )
 
@@ -85,7 +88,8 @@ func (r *Reaper) Reap(ctx context.Context) error {
 
 func (r *Reaper) judge(ctx context.Context, deployment *appsv1.Deployment, last *activity) error {
 	serving := v1alpha1.ServingOf(deployment.Annotations)
-	if serving.Sleep == nil || serving.Idle == nil {
+	stored, _ := state.Of(deployment) // The pass says if it cannot be read.
+	if serving.Sleep == nil || serving.Idle == nil || stored.Paused {
 		return nil
 	}
 	replicas, floor := *deployment.Spec.Replicas, serving.Sleep.Floor
@@ -105,18 +109,21 @@ func (r *Reaper) judge(ctx context.Context, deployment *appsv1.Deployment, last 
 	if err != nil || len(statuses) == 0 {
 		return err
 	}
-	state := statuses[0]
-	if state.Phase == status.PhaseFailed && ready == 0 {
-		return r.scale(ctx, deployment, floor, "WakeFailed", state.Reason)
+	seen := statuses[0]
+	if seen.Phase == status.PhaseFailed && ready == 0 {
+		return r.giveUp(ctx, deployment, floor, seen)
+	}
+	if ready > 0 && stored.FailedWake.Reason != "" {
+		return rollout.NoteWake(ctx, r.Direct, client.ObjectKeyFromObject(deployment), state.Cause{})
 	}
 
 	signs := fmt.Sprintln(deployment.Generation, ready, traffic.Done)
 	busy := traffic.Requests > 0
 	limit, reason := serving.Sleep.TTL.Duration, "Idle"
-	if state.Phase == status.PhaseProgressing {
-		signs += fmt.Sprintln(state.Reason, state.Download)
+	if seen.Phase == status.PhaseProgressing {
+		signs += fmt.Sprintln(seen.Reason, seen.Download)
 		// A load shows no progress, but its startup probe ends one that hangs.
-		busy = busy || state.Reason == "Loading"
+		busy = busy || seen.Reason == "Loading"
 		limit, reason = max(limit, cmp.Or(r.Stuck, defaultStuck)), "WakeStuck"
 	} else {
 		var lease coordinationv1.Lease
@@ -133,6 +140,15 @@ func (r *Reaper) judge(ctx context.Context, deployment *appsv1.Deployment, last 
 		return nil
 	}
 	return r.scale(ctx, deployment, floor, reason, "nothing has happened for "+limit.String())
+}
+
+// giveUp ends a wake that has failed. Its pods go, so the cause is kept on the Deployment.
+func (r *Reaper) giveUp(ctx context.Context, deployment *appsv1.Deployment, floor int32, seen status.Status) error {
+	cause := state.Cause{Reason: seen.Reason, Message: diff.NewMask(nil)(seen.Message)}
+	if err := r.scale(ctx, deployment, floor, "WakeFailed", seen.Reason); err != nil {
+		return err
+	}
+	return rollout.NoteWake(ctx, r.Direct, client.ObjectKeyFromObject(deployment), cause)
 }
 
 // trafficOf asks the servers themselves, so that requests count whichever way they came.

@@ -22,6 +22,13 @@ const patience = 30 * time.Second
 
 const reasonNoGPU = "NoFreeGPU"
 
+// LacksRoom reports whether a pod waits for what the end of another may free.
+func LacksRoom(reason, message string) bool {
+	return reason == reasonNoGPU || reason == "Unschedulable" || heldByAnother.MatchString(message)
+}
+
+var heldByAnother = regexp.MustCompile(`Multi-Attach|exceeded quota`)
+
 // rank orders findings by how much a user needs to hear them.
 type rank int
 

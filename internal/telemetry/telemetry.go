@@ -22,6 +22,7 @@ type Metrics struct {
 	Requests, Passes, Failures             *prometheus.CounterVec
 	Duration                               *prometheus.HistogramVec
 	Leader, LastSuccess, LastReap, Orphans *prometheus.GaugeVec
+	Behind, Commit                         *prometheus.GaugeVec
 }
 
 // NewRegistry returns a registry with the metrics of the process.
@@ -38,8 +39,8 @@ func NewMetrics() *Metrics {
 	counter := func(name, help, label string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"cluster", label})
 	}
-	gauge := func(name, help string) *prometheus.GaugeVec {
-		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"cluster"})
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, append([]string{"cluster"}, labels...))
 	}
 	duration := prometheus.HistogramOpts{Name: "llmkube_reconcile_duration_seconds", Help: "Time of a pass over one spec."}
 	return &Metrics{
@@ -51,6 +52,8 @@ func NewMetrics() *Metrics {
 		Leader:   gauge("llmkube_leader", "1 while this replica holds the Lease."),
 		Orphans:  gauge("llmkube_orphaned_services", "Services that keep running though their spec is gone."),
 
+		Behind: gauge("llmkube_service_behind", "1 while a change of a service's spec is held back.", "namespace", "service", "reason"),
+		Commit: gauge("llmkube_commit_info", "1 for the commit that was read last, and for the last that is live.", "state", "commit"),
 		LastReap: gauge("llmkube_last_reap_timestamp_seconds",
 			"When all services that may sleep were last judged, and the idle ones scaled down."),
 		LastSuccess: gauge("llmkube_last_success_timestamp_seconds", "When all specs were last known to be reconciled."),
@@ -103,7 +106,7 @@ func Handle(mux *http.ServeMux, registry *prometheus.Registry, ready func() erro
 }
 
 // Serve listens at once, and serves until the context ends. An empty address serves nothing.
-func Serve(ctx context.Context, address string, registry *prometheus.Registry, ready func() error) error {
+func Serve(ctx context.Context, address string, mux *http.ServeMux) error {
 	if address == "" {
 		return nil
 	}
@@ -111,8 +114,6 @@ func Serve(ctx context.Context, address string, registry *prometheus.Registry, r
 	if err != nil {
 		return errors.Join(errors.New("cannot listen on --metrics-addr"), err)
 	}
-	mux := http.NewServeMux()
-	Handle(mux, registry, ready)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	go server.Serve(listener) //nolint:errcheck // It ends only by Close.

@@ -103,7 +103,9 @@ var weightsWords = map[diff.Weights]string{
 
 func consequenceCells(c diff.Consequence) []string {
 	outage := "no"
-	if c.Outage {
+	if c.OnlyLoad {
+		outage = "yes, one load"
+	} else if c.Outage {
 		outage = "yes"
 	}
 	weights := weightsWords[c.Weights]
@@ -178,21 +180,21 @@ var pastTense = map[diff.Action]string{
 	diff.Create: "created", diff.Update: "updated", diff.Adopt: "adopted", diff.Replace: "replaced", diff.Delete: "deleted",
 }
 
-// Summary counts a plan's changes, as yet to do or as done. Which deletions are done, only the events of its run tell.
+// Summary counts a plan's changes, as yet to do or as done. Which are done, only the events of its run tell.
 func Summary(plan *diff.Plan, done bool, events ...apply.Event) string {
-	deleted, terminating := 0, len(plan.Terminating)
+	made, terminating := map[diff.Action]int{}, len(plan.Terminating)
 	for _, event := range events {
 		if event.Terminating != "" {
 			terminating++
-		} else if event.Action == diff.Delete {
-			deleted++
+		} else {
+			made[event.Action]++
 		}
 	}
 	var parts []string
 	for _, action := range []diff.Action{diff.Create, diff.Update, diff.Adopt, diff.Replace, diff.Delete} {
 		count := plan.Count(action)
-		if action == diff.Delete && done {
-			count = deleted
+		if done {
+			count = made[action]
 		}
 		if count > 0 && done {
 			parts = append(parts, fmt.Sprintf("%d %s", count, pastTense[action]))
@@ -204,6 +206,9 @@ func Summary(plan *diff.Plan, done bool, events ...apply.Event) string {
 		parts = append(parts, fmt.Sprintf("%d terminating", terminating))
 	}
 	unchanged := plan.Count(diff.Unchanged)
+	if left := len(plan.Changes) - unchanged - len(events); done && left > 0 {
+		parts = append(parts, fmt.Sprintf("%d not applied", left))
+	}
 	if parts == nil {
 		return "no changes (" + Count(unchanged, "object") + ")"
 	}

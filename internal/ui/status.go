@@ -35,6 +35,8 @@ func (p *Printer) phaseStyle(phase apply.Phase) lipgloss.Style {
 func detail(status apply.Status) string {
 	text := Inert(status.Message)
 	switch progress := status.Download; {
+	case status.Behind.Reason != "" && status.Phase != apply.PhaseFailed:
+		return strings.TrimPrefix(text+"; behind its spec, as "+Inert(status.Behind.Message), "; ")
 	case status.Phase == apply.PhaseReady:
 		return Inert(status.Endpoint)
 	case progress != nil && progress.Total > 0:
@@ -55,6 +57,10 @@ func (p *Printer) Statuses(statuses []apply.Status) {
 	for _, status := range statuses {
 		rows = append(rows, append(p.statusRow(status), orDash(Inert(status.Model)), orDash(Inert(status.Runtime)), detail(status)))
 	}
+	p.printTable(rows)
+}
+
+func (p *Printer) printTable(rows [][]string) {
 	lines := table(rows)
 	p.println(p.bold.Render(lines[0]))
 	for _, line := range lines[1:] {
@@ -101,13 +107,17 @@ func (d *Progress) Update(statuses []apply.Status) {
 		d.redraw(statuses, width, height)
 		return
 	}
-	const downloadInterval = 15 * time.Second
 	for _, status := range statuses {
-		state, last := fmt.Sprint(status.Phase, status.Ready, status.Message), d.said[status.Object]
-		if state != last.state || status.Download != nil && time.Since(last.at) > downloadInterval {
-			d.said[status.Object] = said{state, time.Now()}
-			d.printer.println(strings.TrimSpace(fmt.Sprintf("[%s] %s %s", d.elapsed(), strings.Join(d.printer.statusRow(status), " "), detail(status))))
-		}
+		d.tell(status, fmt.Sprint(status.Phase, status.Ready, status.Message), strings.Join(d.printer.statusRow(status), " "))
+	}
+}
+
+// tell prints a line if a service's state is new, and now and then during a download.
+func (d *Progress) tell(status apply.Status, state, heading string) {
+	const downloadInterval = 15 * time.Second
+	if last := d.said[status.Object]; state != last.state || status.Download != nil && time.Since(last.at) > downloadInterval {
+		d.said[status.Object] = said{state, time.Now()}
+		d.printer.println(strings.TrimSpace(fmt.Sprintf("[%s] %s %s", d.elapsed(), heading, detail(status))))
 	}
 }
 

@@ -53,8 +53,11 @@ type controller struct {
 	records         records
 	// states and reportErrors hold what was last logged of each spec by its report.
 	states, reportErrors sync.Map
-	// contending is set once the Lease has been asked for.
-	contending, leading atomic.Bool
+	// behind holds the reason of each series of Metrics.Behind.
+	behind sync.Map
+	// contending is set once the Lease has been asked for, and working once a leader's passes have begun.
+	contending, leading, working atomic.Bool
+	commits                      commits
 	// outage holds why the cluster is left alone for now.
 	outage atomic.Pointer[error]
 }

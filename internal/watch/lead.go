@@ -21,7 +21,7 @@ import (
 func (c *controller) contend(ctx context.Context) {
 	c.log.Info("contending for the Lease", "lease", c.plan.Namespace+"/"+c.LeaseName)
 	lease := election.Lease{
-		Namespace: c.plan.Namespace, Name: c.LeaseName, Duration: c.LeaseDuration,
+		Namespace: c.plan.Namespace, Name: c.LeaseName, Duration: c.LeaseDuration, Stamp: c.stampLease,
 		Report: func(err error) {
 			if apierrors.IsNotFound(err) {
 				err = c.createNamespace(ctx, err)
@@ -77,6 +77,8 @@ func (c *controller) lead(ctx context.Context, resign func()) {
 	defer c.leading.Store(false)
 
 	ctx, stop := context.WithCancel(ctx)
+	defer c.forgetBehind()
+	defer c.forgetCommits()
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
@@ -97,11 +99,13 @@ func (c *controller) lead(ctx context.Context, resign func()) {
 	// Another leader may have moved on from what this one knew.
 	c.records.reset()
 	defer c.records.reset()
+	defer c.working.Store(false)
 	reporting := make(chan struct{})
 	running.Go(func() { c.reports.Run(ctx, func() { close(reporting) }) })
 	<-reporting
 	c.passes.Run(ctx, func() {
 		c.passAll()
+		c.working.Store(true)
 		running.Go(func() { c.every(ctx, "reporting success", c.stampSuccess) })
 	})
 }

@@ -14,12 +14,12 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/rollout/prove"
 	"github.com/llmkube/llmkube/internal/specs"
-	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/reconcile"
 )
 
-const passTimeout = 3 * time.Minute
+const passTimeout = 3*time.Minute + prove.Limit
 
 // pass runs the function that apply runs, for one spec. It returns when to run again.
 func (c *controller) pass(ctx context.Context, key v1alpha1.Ref) (time.Duration, error) {
@@ -79,17 +79,20 @@ func (c *controller) apply(ctx context.Context, key v1alpha1.Ref, u unit, r *rec
 	}
 	r.waiting = waiting{}
 	approve := func(outcome reconcile.Outcome) error {
-		r.waiting = cmp.Or(
-			r.withholdUnconfirmed(u, outcome.Plan),
-			r.withholdContested(hashOf(outcome.Objects), outcome.Plan),
-			r.withholdBusy(ctx, status.Observer(c.access), outcome.Plan),
-		)
+		if version := hashOf(outcome.Objects); version != r.version {
+			r.version, r.backoff = version, backoff{}
+		}
+		r.waiting = cmp.Or(r.withholdUnconfirmed(u, outcome.Plan), r.withholdContested(outcome.Plan))
 		return c.checkReplacements(ctx, outcome.Plan)
 	}
 	outcome, err := reconcile.Pass(ctx, u, c.targetOf(key, u), reconcile.Options{Until: reconcile.Apply, Approve: approve})
 	if outcome.Plan != nil {
-		r.serves = serviceIn(outcome.Plan)
+		r.serves, r.behind = serviceIn(outcome.Plan), isBehind(outcome)
 	}
+	if len(outcome.Result.Done) > 0 {
+		r.backoff.countWrite()
+	}
+	r.waiting = cmp.Or(r.waiting, c.followRollouts(ctx, key, outcome.Result.Rollouts))
 	if err != nil {
 		return outcome, err
 	}
@@ -113,12 +116,17 @@ func (c *controller) targetOf(key v1alpha1.Ref, u unit) reconcile.Target {
 			Controller: new(true), BlockOwnerDeletion: new(false),
 		}
 	}
+	return c.target(key, options)
+}
+
+func (c *controller) target(key v1alpha1.Ref, options diff.Options) reconcile.Cluster {
 	report := func(event apply.Event) {
 		if event.Waiting != "" {
-			c.log.Info("waiting", "spec", key.String(), "object", event.Object.String(), "detail", event.Waiting)
+			c.log.Info(event.Waiting, "spec", key.String(), "object", event.Object.String())
 		}
 	}
-	return reconcile.Cluster{Access: c.access, PlanOptions: options, ApplyOptions: apply.Options{Report: report}}
+	queue := &apply.Queue{Uncached: c.cache.Client}
+	return reconcile.Cluster{Access: c.access, PlanOptions: options, ApplyOptions: apply.Options{Report: report, Queue: queue}}
 }
 
 func serviceIn(plan *diff.Plan) string {

@@ -64,14 +64,26 @@ func (c *controller) passWhole(
 ) (reconcile.Outcome, error) {
 	defer debug.FreeOSMemory()
 	share := reconcile.Specs{Input: all.placement.Share(c.cluster), Gaps: all.gaps}
-	target := all.placement.Target(c.cluster, reconcile.Cluster{Access: c.access, PlanOptions: plan}, c.reach)
+	target := all.placement.Target(c.cluster, c.target(pruneKey, plan), c.reach)
 	return reconcile.Pass(ctx, share, target, options)
 }
 
 func (c *controller) deleteUnwanted(ctx context.Context, all snapshot) (reconcile.Outcome, error) {
 	approve := func(outcome reconcile.Outcome) error {
-		for i := range outcome.Plan.Changes {
-			if change := &outcome.Plan.Changes[i]; change.Action != diff.Delete {
+		plan := outcome.Plan
+		var awaitSwap []v1alpha1.Ref
+		for _, change := range plan.Changes {
+			if change.Steps.Rollout != nil {
+				awaitSwap = append(awaitSwap, change.Steps.Rollout.With...)
+			}
+		}
+		for i := range plan.Changes {
+			change := &plan.Changes[i]
+			waits := slices.Contains(awaitSwap, change.Object)
+			if change.Action == diff.Delete && (waits || change.Steps.After != nil) {
+				plan.Kept = append(plan.Kept, change.Object) // So that the prune runs again.
+			}
+			if change.Action != diff.Delete || waits {
 				withhold(change) // That is for its own pass.
 			}
 		}

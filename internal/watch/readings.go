@@ -35,8 +35,32 @@ type readings struct {
 	changed, looked time.Time
 	// merging is set from a reading's arrival until state holds it.
 	merging bool
+	// last is the latest look, whether it has failed or not.
+	last look
 	// updated is closed and replaced after each look.
 	updated chan struct{}
+}
+
+// look is one attempt to read the source.
+type look struct {
+	began time.Time
+	// commit is that of the last that succeeded.
+	commit, failure string
+}
+
+func (r *readings) lastLook() look {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.last
+}
+
+func (r *readings) noteLook(update feed.Update) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.last = look{began: update.Began, commit: cmp.Or(update.Revision, r.last.commit)}
+	if update.Err != nil {
+		r.last.failure = masked(update.Err).Error()
+	}
 }
 
 func newReadings(w *Watcher) *readings {
@@ -58,6 +82,7 @@ func (r *readings) ready() error {
 func (r *readings) failing() bool { return r.checks.Err() != nil }
 
 func (r *readings) update(update feed.Update) {
+	defer r.noteLook(update) // By then its passes are in the queue.
 	r.checks.Set("source", masked(update.Err))
 	if update.Err != nil {
 		if !r.panics.Report("reading the source", update.Err) {

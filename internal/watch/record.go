@@ -25,9 +25,9 @@ type record struct {
 	harmlessGaps []string
 	err          error
 	waiting      waiting
-	// idleSince is when a restart began to wait for idle pods.
-	idleSince time.Time
-	backoff   backoff
+	backoff      backoff
+	// behind is set while its change is refused, rolled back, failed or paused.
+	behind bool
 	// said keeps a finding from being logged on every pass.
 	said string
 }
@@ -76,6 +76,31 @@ func (rs *records) anyPending() bool {
 		}
 	}
 	return false
+}
+
+// anyUnderWay reports whether a rollout is going on, or a pass is about to be retried.
+func (rs *records) anyUnderWay() bool {
+	rs.mutex.Lock()
+	defer rs.mutex.Unlock()
+	for _, r := range rs.all {
+		rolling := r.waiting.reason != "" && r.waiting.reason != reasonContested && r.waiting.reason != reasonUnconfirmed
+		if rolling || reasonOf(r.err) == string(v1alpha1.ClassTransient) {
+			return true
+		}
+	}
+	return false
+}
+
+// allApplied reports whether no spec has an error, or a change that is not through.
+func (rs *records) allApplied() bool {
+	rs.mutex.Lock()
+	defer rs.mutex.Unlock()
+	for _, r := range rs.all {
+		if r.err != nil || r.waiting.reason != "" || r.behind {
+			return false
+		}
+	}
+	return true
 }
 
 // deployFailure returns the error of a spec whose Deployment this replica may not write, or nil.

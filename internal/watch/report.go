@@ -42,6 +42,7 @@ func (c *controller) report(ctx context.Context, key v1alpha1.Ref) (time.Duratio
 	passed := r.version != "" || r.err != nil
 	if !passed || !specs.IsSpec(key) || c.unusable() != nil {
 		c.states.Delete(key)
+		c.showBehind(key, status.Behind{})
 		c.reportErrors.Delete(key)
 		return 0, nil //nolint:nilerr // Its next pass asks for a report.
 	}
@@ -67,6 +68,10 @@ func (c *controller) describe(ctx context.Context, key v1alpha1.Ref, r record) (
 	if err != nil {
 		return 0, err
 	}
+	if r.serves == "" {
+		seen.Behind = status.Behind{} // A Model only echoes its services.
+	}
+	c.showBehind(key, seen.Behind)
 	seen = r.explain(seen)
 	state := string(seen.Phase) + " " + seen.Reason
 	if before, _ := c.states.Swap(key, state); before != state && r.err == nil && seen.Object.Name != "" {
@@ -124,11 +129,13 @@ func (r record) explain(seen status.Status) status.Status {
 		seen.Phase, seen.Reason, seen.Message = phasePending, reason, r.said
 	case r.err != nil:
 		seen.Phase, seen.Reason, seen.Message = status.PhaseFailed, reason, r.said
-	case r.waiting.reason != "":
+	case seen.Behind.Reason != "":
+		seen.Reason, seen.Message = seen.Behind.Reason, "behind its spec, as "+seen.Behind.Message
+	case r.waiting.reason == reasonContested, r.waiting.reason == reasonUnconfirmed:
 		seen.Reason, seen.Message = r.waiting.reason, r.waiting.message
-		if r.waiting.reason == reasonIdle {
-			seen.Phase = status.PhaseProgressing
-		}
+	case r.waiting.reason == reasonIdle, r.waiting.reason != "" && seen.Phase == status.PhaseReady:
+		// The pods that are ready are not those of this spec, or not proven.
+		seen.Phase, seen.Reason, seen.Message = status.PhaseProgressing, r.waiting.reason, r.waiting.message
 	}
 	return seen
 }

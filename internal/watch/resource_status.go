@@ -64,7 +64,7 @@ func (s *resourceSource) publish(ctx context.Context, key v1alpha1.Ref, r record
 }
 
 func isDegraded(seen status.Status) bool {
-	return seen.Phase == status.PhaseFailed || seen.Reason == reasonContested
+	return seen.Phase == status.PhaseFailed || seen.Reason == reasonContested || seen.Behind.Reason != ""
 }
 
 func statusOf(resource *unstructured.Unstructured, r record, seen status.Status, conditions []metav1.Condition) v1alpha1.Status {

@@ -50,7 +50,9 @@ func (s *Stage) place(ctx context.Context, pods []corev1.Pod) (placement, error)
 }
 
 func (s *Stage) placeClaim(place *placement, claim *corev1.PersistentVolumeClaim, pods []corev1.Pod) {
-	has := func(mode corev1.PersistentVolumeAccessMode) bool { return slices.Contains(claim.Spec.AccessModes, mode) }
+	has := func(mode corev1.PersistentVolumeAccessMode) bool {
+		return slices.Contains(claim.Spec.AccessModes, mode)
+	}
 	follow := func(pod corev1.Pod) {
 		if s.unpinned || place.node != "" && place.node != pod.Spec.NodeName {
 			place.leftAlone[claim.Name] = "is tied to a node that does not take the stage"

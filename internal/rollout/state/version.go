@@ -93,6 +93,14 @@ func (v Version) Pod() *corev1.PodTemplateSpec {
 	return &template
 }
 
+// Image is that of the server, or "".
+func (v Version) Image() string {
+	if containers := v.Pod().Spec.Containers; len(containers) > 0 {
+		return containers[0].Image
+	}
+	return ""
+}
+
 // PutDeployment makes a Deployment's body state this Version.
 func (v Version) PutDeployment(deployment *unstructured.Unstructured) {
 	put(deployment, v.Template, "spec", "template")

@@ -90,6 +90,18 @@ spec:
                 description: Replaces the registry of every default image, such as
                   `registry.internal/mirror`.
                 type: string
+              rollout:
+                description: How changes are rolled out, unless a service's `rolloutPolicy`
+                  says otherwise.
+                properties:
+                  onFailure:
+                    description: What happens when a new pod fails, for services that
+                      do not say.
+                    enum:
+                    - Rollback
+                    - Keep
+                    type: string
+                type: object
               routerImage:
                 description: An image that holds llmkube, for ModelRouters that name
                   none.

@@ -484,6 +484,20 @@ spec:
                         x-kubernetes-list-type: atomic
                     type: object
                 type: object
+              apiKeySecretRef:
+                description: The key that clients must send. Checks send it too.
+                properties:
+                  key:
+                    type: string
+                  name:
+                    default: ""
+                    type: string
+                  optional:
+                    type: boolean
+                required:
+                - key
+                type: object
+                x-kubernetes-map-type: atomic
               args:
                 description: The arguments of a `generic` server.
                 items:
@@ -2221,6 +2235,70 @@ spec:
               rolloutPolicy:
                 description: When a changed pod template is rolled out.
                 properties:
+                  checks:
+                    description: Requests that each new pod must pass, at most 20.
+                    items:
+                      properties:
+                        embeddingSize:
+                          description: The number of dimensions that the embedding
+                            must have.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        expect:
+                          description: A regular expression (RE2) that the answer
+                            must match; with `toolCall`, the call's arguments as JSON.
+                          type: string
+                        maxTokens:
+                          description: The longest answer. Default 512, and 128 where
+                            speed is measured.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        minTokensPerSecond:
+                          description: The speed that the best of three answers must
+                            reach, the time for the prompt included.
+                          format: int32
+                          minimum: 1
+                          type: integer
+                        model:
+                          description: 'The model to ask for. Default: the first that
+                            the server lists.'
+                          type: string
+                        prompt:
+                          description: The user's message, or the text to embed or
+                            rank.
+                          type: string
+                        toolCall:
+                          description: A tool that is offered, and that the answer
+                            must call.
+                          properties:
+                            arguments:
+                              description: The names of its arguments, which are text.
+                                The call must have them all.
+                              items:
+                                type: string
+                              type: array
+                            choice:
+                              description: The request's `tool_choice`. Default `auto`,
+                                as most clients send.
+                              enum:
+                              - auto
+                              - required
+                              type: string
+                            description:
+                              description: What it does, as the model is told.
+                              type: string
+                            name:
+                              description: Its name.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                      required:
+                      - prompt
+                      type: object
+                    type: array
                   force:
                     description: Do not hold.
                     type: boolean
@@ -2228,6 +2306,19 @@ spec:
                     description: Longest hold. Default 300.
                     format: int32
                     minimum: 0
+                    type: integer
+                  onFailure:
+                    description: 'What happens when a new pod fails. Default: the
+                      Config''s, else `Rollback` with checks and `Keep` without.'
+                    enum:
+                    - Rollback
+                    - Keep
+                    type: string
+                  readyTimeoutSeconds:
+                    description: 'How long a new server may run without being ready.
+                      Default: as long as its startup probe allows.'
+                    format: int32
+                    minimum: 1
                     type: integer
                   waitForIdle:
                     description: Hold a change of the pod template until no replica

@@ -1,0 +1,194 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"time"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/rollout"
+	"github.com/llmkube/llmkube/internal/ui"
+)
+
+func (a *app) rolloutCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rollout",
+		Short: "Stage, verify, undo or pause the changes of a service",
+		Example: `  llmkube rollout history chat
+  llmkube rollout undo chat
+  llmkube rollout stage -f models/`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(
+		a.historyCommand(), a.undoCommand(), a.pauseCommand(), a.resumeCommand(), a.stageCommand(), a.verifyCommand(), a.syncCommand(),
+	)
+	return command
+}
+
+// byName makes a command act on the one service that its argument names.
+func (a *app) byName(command *cobra.Command, work func(context.Context, *session, rollout.Service) error) *cobra.Command {
+	where := addClusterFlags(command)
+	namespace := command.Flags().StringP("namespace", "n", "", "namespace of the service")
+	timeout := addTimeout(command)
+	command.Args = func(_ *cobra.Command, arguments []string) error {
+		if len(arguments) != 1 {
+			return errors.New("name one service; llmkube status lists them")
+		}
+		return nil
+	}
+	command.RunE = func(command *cobra.Command, arguments []string) error {
+		ctx, cancel := a.withTimeout(command.Context(), *timeout)
+		defer cancel()
+		s, err := (&tour{app: a, namespace: *namespace}).connect(ctx, where.Address)
+		if err != nil {
+			return err
+		}
+		return work(ctx, s, s.service(arguments[0]))
+	}
+	return command
+}
+
+// service takes a name also as kubectl's users write it, after its kind.
+func (s *session) service(name string) rollout.Service {
+	key := client.ObjectKey{Namespace: cmp.Or(s.namespace(), "default"), Name: path.Base(name)}
+	return rollout.Service{Client: s.target.Access.Client, Key: key}
+}
+
+// revisionReport is a revision in the output of -o json.
+type revisionReport struct {
+	Revision int       `json:"revision"`
+	Recorded time.Time `json:"recorded"`
+	Running  bool      `json:"running"`
+	Good     bool      `json:"good"`
+	Reason   string    `json:"reason,omitempty"`
+	Message  string    `json:"message,omitempty"`
+	Model    string    `json:"model"`
+	Image    string    `json:"image"`
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "history NAME",
+		Short:   "List the last ten versions of a service",
+		Example: "  llmkube rollout history chat",
+	}
+	output := addOutput(command, "text", "json")
+	return a.byName(command, func(ctx context.Context, _ *session, service rollout.Service) error {
+		revisions, err := service.History(ctx)
+		if err != nil {
+			return err
+		}
+		if output.value == "text" {
+			a.out.History(revisions)
+			return nil
+		}
+		var report struct {
+			Revisions []revisionReport `json:"revisions"`
+		}
+		for i, r := range revisions {
+			report.Revisions = append(report.Revisions, revisionReport{
+				Revision: r.Number, Recorded: r.Time, Running: i == len(revisions)-1, Good: r.Good, Reason: r.Reason, Message: r.Message,
+				Model: r.Content.Pod().Labels[v1alpha1.LabelModel], Image: r.Content.Image(),
+			})
+		}
+		return ui.WriteJSON(a.stdout, report)
+	})
+}
+
+func (a *app) undoCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "undo NAME",
+		Short: "Go back to the last good version of a service",
+		Long: `Undo restores the pod template, strategy and ports of an earlier revision. It leaves
+the replica count, claims and Secrets as they are. A watch keeps to it until the
+spec changes or someone runs rollout resume; an apply of the spec ends it.`,
+		Example: `  llmkube rollout undo chat --wait
+  llmkube rollout undo chat --to-revision 3`,
+	}
+	number := command.Flags().Uint("to-revision", 0, "the revision to restore (default: the last good one)")
+	wait := command.Flags().Bool("wait", false, "wait until its pods are ready, and have passed their checks")
+	return a.byName(command, func(ctx context.Context, s *session, service rollout.Service) error {
+		revision, err := service.Undo(ctx, int(*number))
+		if err != nil {
+			return err
+		}
+		a.out.Say("%s is set back to revision %d", service.Key, revision.Number)
+		a.messages.Say("it is now behind its spec: revert the commit, or run llmkube rollout resume %s", service.Key.Name)
+		if !*wait {
+			return nil
+		}
+		_, err = a.verifyAll(ctx, s, []verification{{service: service}}, diff.NewMask(nil))
+		return err
+	})
+}
+
+func (a *app) pauseCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "pause NAME",
+		Short: "Stop a service's rollout, and keep apply and watch off it",
+		Long: `Pause stops a rollout between two pods. Until rollout resume, llmkube does not change,
+repair, roll back, scale down, evict or prune the service, so that edits by hand stay.`,
+		Example: "  llmkube rollout pause chat",
+	}
+	return a.byName(command, func(ctx context.Context, _ *session, service rollout.Service) error {
+		if err := service.Pause(ctx); err != nil {
+			return err
+		}
+		a.out.Say("%s is paused", service.Key)
+		return nil
+	})
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "resume NAME",
+		Short: "End a pause, or let watch try a spec that was held back",
+		Long: `Resume ends a pause. On a service that is not paused, it lets watch try again a spec
+that was refused, rolled back or undone.`,
+		Example: "  llmkube rollout resume chat",
+	}
+	return a.byName(command, func(ctx context.Context, _ *session, service rollout.Service) error {
+		switch ended, err := service.Resume(ctx); {
+		case err != nil:
+			return err
+		case ended == "":
+			a.out.Say("%s is neither paused nor held back", service.Key)
+		case ended == "Paused":
+			a.out.Say("%s is resumed", service.Key)
+		default:
+			a.out.Say("%s is released: its spec is tried again by watch, or by the next apply", service.Key)
+		}
+		return nil
+	})
+}
+
+// stageFlag is --stage. Unless it is given, each command has its own default.
+type stageFlag struct {
+	command *cobra.Command
+	on      bool
+}
+
+func addRolloutFlags(command *cobra.Command, options *diff.Options, byDefault string) *stageFlag {
+	flag := &stageFlag{command: command}
+	command.Flags().BoolVar(&flag.on, "stage", false, fmt.Sprintf("try each restart in a pod of its own first (default: %s)", byDefault))
+	command.Flags().BoolVar(&options.Rollback, "rollback-on-failure", false, "go back to the last good version if a new pod fails")
+	return flag
+}
+
+func (f *stageFlag) or(byDefault diff.Staging) diff.Staging {
+	switch {
+	case !f.command.Flags().Changed("stage"):
+		return byDefault
+	case f.on:
+		return diff.StageAll
+	}
+	return diff.StageNone
+}

@@ -1,0 +1,115 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/apply"
+	"github.com/llmkube/llmkube/internal/lease"
+	"github.com/llmkube/llmkube/internal/rollout/state"
+)
+
+// Rollout shows a step of a change, on a line of its own, since the writes of other services come between.
+func (d *Progress) Rollout(rollout apply.Rollout) {
+	if rollout.Outcome != "" {
+		return
+	}
+	status := apply.Status{Object: rollout.Object, Service: rollout.Object.Name, Message: rollout.Message, Download: rollout.Download}
+	d.tell(status, rollout.Phase+rollout.Message, statusName(status)+" "+d.printer.yellow.Render(rollout.Phase))
+}
+
+// Verdict says what has become of a change that is not done, and what serves now.
+func Verdict(rollout apply.Rollout) string {
+	switch name := rollout.Object.Name; {
+	case rollout.Outcome == apply.OutcomeRefused:
+		return fmt.Sprintf("refused: %s; no pod was touched", rollout.Message)
+	case rollout.Outcome == apply.OutcomeRolledBack && rollout.Relapse != "":
+		return fmt.Sprintf("%s; rolled back to revision %d, which fails too: %s", rollout.Message, rollout.Revision, rollout.Relapse)
+	case rollout.Outcome == apply.OutcomeRolledBack:
+		cause := cmp.Or(rollout.Message, "the change was undone")
+		return fmt.Sprintf("%s; rolled back, and the old version (revision %d) serves", cause, rollout.Revision)
+	case rollout.Outcome == apply.OutcomeFailed:
+		return rollout.Message + "; it is not rolled back"
+	case rollout.Outcome == apply.OutcomePaused:
+		return "not applied, as it is paused; run: llmkube rollout resume " + name
+	case rollout.Outcome == apply.OutcomeSuperseded:
+		return "someone else has begun another change to it"
+	case rollout.Phase == string(state.Staging):
+		return "not applied: the stage goes on in the cluster, and the next apply continues it"
+	case rollout.Phase == string(state.Recovering):
+		return "rolled back, but the old version is not ready yet"
+	case rollout.Applied:
+		return "applied, but not proven; the next apply continues that"
+	}
+	return "not applied"
+}
+
+// Commit says which commit a watch has made live, and what has become of a newer one.
+func Commit(watch lease.Watch) string {
+	short := func(commit string) string { return commit[:min(len(commit), 12)] }
+	parts := []string{"no commit is live yet"}
+	if watch.Live != "" {
+		parts = []string{"commit " + short(watch.Live) + " is live"}
+	}
+	switch {
+	case watch.Read == watch.Live:
+	case watch.Busy:
+		parts = append(parts, short(watch.Read)+" is being applied")
+	default:
+		parts = append(parts, short(watch.Read)+" is held back, at least in part; see llmkube status, and the watch's log")
+	}
+	if watch.Error != "" {
+		parts = append(parts, "the repository cannot be read: "+watch.Error)
+	}
+	return fmt.Sprintf("watch %s/%s: %s", watch.Namespace, watch.Lease, strings.Join(parts, "; "))
+}
+
+// History prints a service's revisions, of which the last runs.
+func (p *Printer) History(revisions []state.Revision) {
+	rows := [][]string{{"REVISION", "RECORDED", "STATE", "MODEL", "IMAGE", "CHANGE"}}
+	var before *state.Version
+	for i, revision := range revisions {
+		verdict := "unproven"
+		if revision.Good {
+			verdict = "good"
+		} else if revision.Reason != "" {
+			verdict = "failed: " + revision.Reason
+		}
+		if i == len(revisions)-1 {
+			verdict += ", running"
+		}
+		pod := revision.Content.Pod()
+		rows = append(rows, []string{
+			fmt.Sprint(revision.Number), revision.Time.Format(time.RFC3339), Inert(verdict),
+			orDash(Inert(pod.Labels[v1alpha1.LabelModel])), Inert(revision.Content.Image()), orDash(describeChange(before, revision.Content)),
+		})
+		before = &revision.Content
+	}
+	p.printTable(rows)
+}
+
+// describeChange names the parts in which a version differs from the one above it. It shows no value, as one may be a secret.
+func describeChange(before *state.Version, after state.Version) string {
+	if before == nil || before.Image() == "" || after.Image() == "" {
+		return ""
+	}
+	old, server := before.Pod().Spec.Containers[0], after.Pod().Spec.Containers[0]
+	var parts []string
+	note := func(part string, same bool) {
+		if !same {
+			parts = append(parts, part)
+		}
+	}
+	note("weights", slices.Equal(before.Serving.Downloads, after.Serving.Downloads))
+	note("image", old.Image == server.Image)
+	note("arguments", slices.Equal(old.Args, server.Args) && slices.Equal(old.Command, server.Command))
+	note("environment", equality.Semantic.DeepEqual(old.Env, server.Env))
+	note("resources", equality.Semantic.DeepEqual(old.Resources, server.Resources))
+	return cmp.Or(strings.Join(parts, ", "), "pod settings")
+}
