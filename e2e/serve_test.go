@@ -134,8 +134,7 @@ func TestBusyServerReportsItsRequests(t *testing.T) {
 
 func TestRolloutOnTheOnlyGPUFinishes(t *testing.T) {
 	w := newWorld(t)
-	gpu.Lock()
-	defer gpu.Unlock()
+	w.takeGPU()
 	model := w.model + ", hardware: {accelerator: cuda}"
 	w.apply(pair("chat", model, "modelCache: {persistence: Ephemeral}"))
 	w.apply(pair("chat", model, "modelCache: {persistence: Ephemeral}, contextSize: 512"))

@@ -103,9 +103,7 @@ var weightsWords = map[diff.Weights]string{
 
 func consequenceCells(c diff.Consequence) []string {
 	outage := "no"
-	if c.OnlyLoad {
-		outage = "yes, one load"
-	} else if c.Outage {
+	if c.Outage {
 		outage = "yes"
 	}
 	weights := weightsWords[c.Weights]
@@ -124,6 +122,9 @@ func serviceNotes(plan *diff.Plan) []string {
 	var notes []string
 	services := map[string][]string{}
 	for _, c := range plan.Services {
+		if c.OnlyLoad {
+			c.Notes = append(slices.Clip(c.Notes), "the outage lasts one load")
+		}
 		for _, note := range c.Notes {
 			if services[note] == nil {
 				notes = append(notes, note)
@@ -206,7 +207,8 @@ func Summary(plan *diff.Plan, done bool, events ...apply.Event) string {
 		parts = append(parts, fmt.Sprintf("%d terminating", terminating))
 	}
 	unchanged := plan.Count(diff.Unchanged)
-	if left := len(plan.Changes) - unchanged - len(events); done && left > 0 {
+	written := made[diff.Create] + made[diff.Update] + made[diff.Adopt] + made[diff.Replace]
+	if left := len(plan.Changes) - unchanged - plan.Count(diff.Delete) - written; done && left > 0 {
 		parts = append(parts, fmt.Sprintf("%d not applied", left))
 	}
 	if parts == nil {
