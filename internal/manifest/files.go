@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/specs"
 )
 
 // StdinName stands for standard input in positions.
@@ -61,8 +62,12 @@ func (b *Bundle) readFolder(dir string) {
 	slices.Sort(names)
 	for _, name := range names {
 		// Hidden entries are editors' files, .git, and the inner workings of a ConfigMap volume.
-		if file := filepath.Join(dir, name); !strings.HasPrefix(name, ".") && (isManifestName(name) || b.options.FS.IsDir(file)) {
+		switch file := filepath.Join(dir, name); {
+		case strings.HasPrefix(name, "."):
+		case isManifestName(name), b.options.FS.IsDir(file):
 			b.readPath(file)
+		case !b.options.FS.Exists(file):
+			b.noteGap(specs.Gap{File: file}, "is a link that leads nowhere", "mend or remove it")
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	blank = regexp.MustCompile(`^(\s|---|\.\.\.)*$`)
+	blank = regexp.MustCompile(`^(\s|---|\.\.\.|null|~)*$`) // yq and jq print null for a path that is not there.
 	// These two guess at a document that cannot be parsed.
 	modelRef     = regexp.MustCompile(`(?i)modelRef\W+([a-z0-9.-]+)`)
 	shapesOthers = regexp.MustCompile(`kind\W+Config\b|scaleTargetRef`)
@@ -50,14 +50,18 @@ func (b *Bundle) unreadable(at v1alpha1.Position, message, remedy string) {
 
 // checkBlank notes a file with nothing in it, as a failed save or pipe leaves it. A comment shows intent.
 func (b *Bundle) checkBlank(file string, content []byte, mayShape bool) {
-	if !blank.Match(content) {
-		return
+	if blank.Match(content) {
+		gap := specs.Gap{File: file, Shapes: mayShape || b.holdsSettings(file)}
+		b.noteGap(gap, "is blank", "if that is meant, write a comment in it or remove it")
 	}
-	b.gaps = append(b.gaps, specs.Gap{File: file, Shapes: mayShape || b.holdsSettings(file)})
+}
+
+// noteGap is for a gap that may be harmless, and so is no error.
+func (b *Bundle) noteGap(gap specs.Gap, what, remedy string) {
+	b.gaps = append(b.gaps, gap)
 	b.problems = append(b.problems, v1alpha1.Problem{
-		Severity: v1alpha1.SeverityNote, Position: v1alpha1.Position{File: file},
-		Message: "is blank, so whatever it held is missing from the input",
-		Remedy:  "if that is meant, write a comment in it or remove it",
+		Severity: v1alpha1.SeverityNote, Position: v1alpha1.Position{File: gap.File},
+		Message: what + ", so whatever it held is missing from the input", Remedy: remedy,
 	})
 }
 

@@ -1,8 +1,14 @@
 package manifest
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/llmkube/llmkube/internal/specs"
 )
 
 func TestPanicInOneDocumentSparesTheOthers(t *testing.T) {
@@ -21,5 +27,16 @@ func TestPanicInOneDocumentSparesTheOthers(t *testing.T) {
 	}
 	if len(bundle.Input.Objects) != 1 || len(bundle.Gaps()) == 0 {
 		t.Errorf("it read %d objects, with the gaps %v", len(bundle.Input.Objects), bundle.Gaps())
+	}
+}
+
+func TestNullAndALinkToNowhereAreGaps(t *testing.T) {
+	dir := t.TempDir()
+	null, link := filepath.Join(dir, "a.yaml"), filepath.Join(dir, "team")
+	if err := errors.Join(os.WriteFile(null, []byte("null\n"), 0o644), os.Symlink("../gone", link)); err != nil {
+		t.Fatal(err)
+	}
+	if gaps := specs.Files(Load(Options{Files: []string{dir}}).Gaps()); !slices.Equal(gaps, []string{null, link}) {
+		t.Error("the gaps are", gaps)
 	}
 }

@@ -33,8 +33,8 @@ func (s feedSource) keys() []v1alpha1.Ref {
 func (s feedSource) load(key v1alpha1.Ref) (unit, bool) {
 	s.mutex.Lock()
 	part, exists := s.state.Parts[key]
+	u := unit{stale: part.Stale, errors: part.Errors, notBefore: s.notBefore[key]}
 	s.mutex.Unlock()
-	u := unit{stale: part.Stale, errors: part.Errors}
 	u.Input, u.Gaps, u.Shaped = part.Input, part.Gaps, part.Shaped
 	if s.Placed {
 		u.Input = clusters.Place(part.Input, s.cluster)

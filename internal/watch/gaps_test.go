@@ -3,6 +3,7 @@ package watch_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -102,4 +103,18 @@ func TestOwnerOfAnotherSpecsObjectIsNotReplaced(t *testing.T) {
 	w.save("a.yaml", configMap("owner", "new")+configMap("owned", "v"))
 	r.awaitLog("which it owns")
 	want(t, "the owner", testcluster.Find[corev1.ConfigMap](w.Space, "owner").UID, uid)
+}
+
+func TestFileThatIsMovedAsideForAMomentRestartsNothing(t *testing.T) {
+	service := spec("InferenceService", "chat", "modelRef: chat, contextSize: 512")
+	w := withFiles(t, map[string]string{"model.yaml": spec("Model", "chat", httpModel), "service.yaml": service})
+	r := w.start(func(options *watch.Options) { options.Timing.PruneDelay = time.Hour })
+	w.awaitArgument("chat", "512")
+	r.settle()
+	restore := w.hide("service.yaml")
+	r.awaitLog("specs=1")
+	r.wantQuiet()
+	restore()
+	w.save("service.yaml", strings.Replace(service, "512", "1024", 1))
+	w.awaitArgument("chat", "1024")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/internal/status"
 	"github.com/llmkube/llmkube/reconcile"
@@ -35,6 +36,9 @@ func (c *controller) pass(ctx context.Context, key v1alpha1.Ref) (time.Duration,
 	if !exists {
 		c.records.remove(key)
 		return 0, nil
+	}
+	if rest := time.Until(u.notBefore); rest > 0 {
+		return rest, nil
 	}
 
 	began, r := time.Now(), c.records.get(key)
@@ -147,7 +151,7 @@ func (c *controller) tell(key v1alpha1.Ref, r *record, outcome reconcile.Outcome
 	log := c.log.Warn
 	switch {
 	case r.err != nil:
-		result, log, news = "error", c.log.Error, []string{outcome.Plan.Mask(r.err.Error())}
+		result, log, news = "error", c.log.Error, []string{outcome.Plan.Mask(clusters.WithRemedy(r.err).Error())}
 		if !c.panics.Report(key.String(), r.err) {
 			c.countFailure(reasonOf(r.err))
 		}

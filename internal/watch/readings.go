@@ -31,6 +31,8 @@ type readings struct {
 	// placement is nil unless state.Whole is set.
 	placement *clusters.Placement
 	known     map[v1alpha1.Ref]bool
+	// notBefore holds the specs that have just lost something which they depend on.
+	notBefore map[v1alpha1.Ref]time.Time
 	// changed is when state did, and looked when the last successful look at the source began.
 	changed, looked time.Time
 	// merging is set from a reading's arrival until state holds it.
@@ -42,7 +44,7 @@ type readings struct {
 func newReadings(w *Watcher) *readings {
 	return &readings{
 		Watcher: w, checks: health.New(w.Log), panics: w.panicReporter(w.Log, ""),
-		known: map[v1alpha1.Ref]bool{}, updated: make(chan struct{}),
+		known: map[v1alpha1.Ref]bool{}, notBefore: map[v1alpha1.Ref]time.Time{}, updated: make(chan struct{}),
 	}
 }
 
@@ -116,6 +118,13 @@ func (r *readings) merge(update feed.Update) {
 	for key := range state.Parts {
 		if specs.IsSpec(key) {
 			r.known[key] = true
+		}
+	}
+	maps.DeleteFunc(r.notBefore, func(_ v1alpha1.Ref, at time.Time) bool { return at.Before(r.changed) })
+	for _, key := range changed {
+		// Unlike a commit, a folder can be caught with a file moved aside.
+		if update.Revision == "" && state.Bereft(key, last) {
+			r.notBefore[key] = r.changed.Add(r.Timing.PruneDelay)
 		}
 	}
 	r.mutex.Unlock()

@@ -3,6 +3,7 @@ package watch
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -90,8 +91,10 @@ func (rs *records) deployFailure() error {
 	return nil
 }
 
+// mayNotDeploy reports whether a pass lacks a right that every service needs, or every set.
 func mayNotDeploy(err error) bool {
-	return err != nil && apierror.RefusesWriteOf("deployments", err.Error())
+	refused := func(resource string) bool { return apierror.RefusesWriteOf(resource, err.Error()) }
+	return err != nil && slices.ContainsFunc([]string{"deployments", "services", "configmaps"}, refused)
 }
 
 // pending reports whether the last pass failed for a cause outside its spec.

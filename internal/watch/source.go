@@ -41,6 +41,8 @@ type unit struct {
 	// stale is set if Specs are the last good ones, and errors are then those of the latest reading.
 	stale  bool
 	errors v1alpha1.Problems
+	// notBefore gives a file that it depends on the time to return.
+	notBefore time.Time
 }
 
 // snapshot is all of a source at one time.

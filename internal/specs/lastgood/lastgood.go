@@ -4,6 +4,7 @@ package lastgood
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -90,6 +91,20 @@ func (s State) Next(bundle *manifest.Bundle) State {
 		m.next.Whole = &m.input
 	}
 	return m.next
+}
+
+// Bereft reports whether a spec is as it was in an earlier State, while something that it depended on is gone.
+func (s State) Bereft(key v1alpha1.Ref, earlier State) bool {
+	now, before := s.Parts[key], earlier.Parts[key]
+	if now.Only == nil || before.Only == nil || !reflect.DeepEqual(objectOf(now), objectOf(before)) {
+		return false
+	}
+	for ref := range before.All() {
+		if _, stays := s.Parts[ref]; !stays {
+			return true
+		}
+	}
+	return before.Config != nil && now.Config == nil || before.Lock != nil && now.Lock == nil
 }
 
 // halt keeps all as it was.
