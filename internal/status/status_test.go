@@ -31,7 +31,7 @@ func rollout(s *testcluster.Space, revision, podStatus string) {
 	object("apps/v1", "Deployment", "2", "", spec)
 	object("apps/v1", "ReplicaSet", revision, fmt.Sprintf(owner, "Deployment", s.Deployment("chat").UID), spec)
 	object("v1", "Pod", revision, fmt.Sprintf(owner, "ReplicaSet", testcluster.Find[appsv1.ReplicaSet](s, "chat").UID), pod)
-	s.PatchAs("test", s.Deployment("chat"), "status: {observedGeneration: 1, replicas: 1, conditions: [{type: Available, status: 'True'}]}")
+	s.PatchAs("test", s.Deployment("chat"), "status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, conditions: [{type: Available, status: 'True'}]}")
 	s.PatchAs("test", testcluster.Find[corev1.Pod](s, "chat"), "status: "+podStatus)
 }
 
