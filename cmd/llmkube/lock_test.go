@@ -127,7 +127,7 @@ func TestLockRefusesBadHeaders(t *testing.T) {
 	f, whole := newLockedFolder(t, hubModel, ""), testmodel.Shape{}.GGUF()
 	for _, content := range [][]byte{whole[:100], whole[:len(whole)/2], []byte("<html>"), append(whole[:8:8], bytes.Repeat([]byte{0x7f}, 1000)...)} {
 		f.source.Put("m.gguf", content)
-		f.run("lock --no-images", 2, "Model m: m.gguf: ")
+		f.run("lock --no-images", 2, "Model m: ", "m.gguf")
 	}
 }
 

@@ -81,6 +81,7 @@ func (s *service) stage(ctx context.Context, spec *v1alpha1.HostSpec, model v1al
 			return string(secret.Data[name]) // never the owner's own credentials
 		}},
 		Refresh: model.Spec.RefreshPolicy == "OnChange",
+		Format:  model.Spec.Format,
 		Skip:    func(file string) bool { return strings.HasSuffix(file, ".py") },
 		Progress: func(file string, bytes, total int64) {
 			if time.Since(told) > 5*time.Second {

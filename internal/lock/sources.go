@@ -22,7 +22,8 @@ import (
 	"github.com/llmkube/llmkube/internal/weights"
 )
 
-const metadataTimeout = 5 * time.Minute
+// metadataTimeout leaves room to wait out the Hub's rate limit, whose windows last five minutes.
+const metadataTimeout = 20 * time.Minute
 
 // resolveModel completes an earlier entry, or with nil makes a new one.
 func resolveModel(ctx context.Context, spec *v1alpha1.ModelSpec, previous *v1alpha1.LockedModel, options Options) (locked v1alpha1.LockedModel, err error) {

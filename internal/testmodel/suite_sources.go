@@ -119,11 +119,9 @@ var sourceFaults = map[string]func(*trial){
 		c.spec.SHA256 = ""
 		c.source.Put("a.gguf", make([]byte, trialSize))
 		c.fails("SourceInvalid")
-		c.source.Take()
+		// A second whole transfer would never end.
+		c.source.Misbehave(Faults{StallAfter: trialSize / 2})
 		c.fails("SourceInvalid")
-		if sent := c.source.Take().Bytes; sent > trialSize/2 {
-			c.Error("fetched again:", sent)
-		}
 	},
 	"cached pointer is replaced": func(c *trial) {
 		c.spec.SHA256 = ""

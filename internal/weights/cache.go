@@ -15,6 +15,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/atomicfile"
+	"github.com/llmkube/llmkube/internal/downloader"
 )
 
 // stateDir holds, in each folder of the cache, the records and partial files.
@@ -40,6 +41,8 @@ type Request struct {
 	Remote
 	// Refresh asks the source whether unpinned files have changed.
 	Refresh bool
+	// Format is the Model's. A whole folder is fetched in one format.
+	Format string
 	// Skip, if set, leaves files of a whole folder out.
 	Skip func(file string) bool
 	// Progress, if set, hears of a download now and then.
@@ -91,20 +94,28 @@ func (c *Cache) fill(ctx context.Context, request *Request, dir string) error {
 	if err := os.MkdirAll(filepath.Join(dir, stateDir), 0o755); err != nil {
 		return err
 	}
-	files, whole := request.Files, request.Whole || len(request.Files) == 0
+	files, record := request.Files, filepath.Join(dir, stateDir, "listing.v1.json")
 	if len(files) == 0 {
-		listed, err := listing(ctx, request, filepath.Join(dir, stateDir, "listing.v1.json"))
+		listed, err := listing(ctx, request, record)
 		if err != nil {
 			return err
 		}
 		files = listed
+	}
+	whole := request.Whole || len(request.Files) == 0
+	if whole {
+		files = downloader.OneFormat(files, request.Format)
 	}
 	for _, file := range files {
 		if whole && request.Skip != nil && request.Skip(file) {
 			continue
 		}
 		d := &download{Request: request, cache: c, dir: dir, file: file, digest: request.Digests[file]}
-		if err := d.run(ctx); err != nil {
+		err := d.run(ctx)
+		if failure, ok := errors.AsType[*Failure](err); ok && (failure.Reason == Invalid || failure.Reason == NotFound) {
+			_ = os.Remove(record) // It holds the commit, and only another can mend this.
+		}
+		if err != nil {
 			return err
 		}
 	}

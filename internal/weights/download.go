@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -32,7 +33,11 @@ type download struct {
 }
 
 func (d *download) state(dir, suffix string) string {
-	return filepath.Join(dir, stateDir, strings.ReplaceAll(d.file, "/", "%")+suffix)
+	stem := strings.ReplaceAll(d.file, "/", "%")
+	if len(stem) >= 240 { // With a suffix it would be too long for a file's name.
+		stem = fmt.Sprintf("%x", sha256.Sum256([]byte(d.file)))
+	}
+	return filepath.Join(dir, stateDir, stem+suffix)
 }
 
 // record describes a whole file. Format 1 is that of the pods' script: "SIZE DIGEST VERSION".
@@ -76,25 +81,26 @@ func (d *download) run(ctx context.Context) error {
 	defer d.cache.makeRoom(d.state(d.dir, ".part"), 0) //nolint:errcheck // Asking for nothing only ends the promise.
 	for failures, furthest := 0, int64(0); ; {
 		reached, err := d.attempt(ctx)
-		if failure, ok := errors.AsType[*Failure](err); !ok || failure.Reason != Unreachable || ctx.Err() != nil {
+		failure, ok := errors.AsType[*Failure](err)
+		if !ok || failure.Reason != Unreachable || ctx.Err() != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 		if failures++; reached > furthest {
 			failures, furthest = 1, reached
 		}
-		if failures >= cmp.Or(d.cache.Attempts, 6) {
+		if failures >= cmp.Or(d.cache.Attempts, defaultAttempts) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Duration(failures*failures) * time.Second):
-		}
+		failure.wait(ctx, failures)
 	}
 }
 
 // stillAt is true for a source that has not changed, or does not answer.
 func (d *download) stillAt(ctx context.Context, known record) bool {
-	a, err := d.request(ctx, http.MethodHead, d.urlOf(d.file), d.file, nil)
+	a, err := d.request(ctx, http.MethodHead, d.target(d.file), d.file, nil)
+	if failure, ok := errors.AsType[*Failure](err); ok && failure.status != 0 && failure.status != http.StatusTooManyRequests {
+		a, err = d.request(ctx, http.MethodGet, d.target(d.file), d.file, peekHeader())
+	}
 	if err != nil {
 		return true
 	}
@@ -106,7 +112,7 @@ func (d *download) stillAt(ctx context.Context, known record) bool {
 func (d *download) reuse(ctx context.Context, folder string) bool {
 	source, target := filepath.Join(folder, d.file), filepath.Join(d.dir, d.file)
 	known, ok := readRecord(d.state(folder, ".v1"))
-	if info, err := os.Stat(source); !ok || err != nil || info.Size() != known.size {
+	if content, err := sampleOf(source); !ok || err != nil || content.size != known.size || d.checkFormat(d.file, content) != nil {
 		return false
 	}
 	if d.digest == "" {
@@ -148,8 +154,10 @@ func (d *download) attempt(ctx context.Context) (int64, error) {
 			return 0, err
 		}
 	}
-	if strings.HasPrefix(a.Header.Get("Content-Type"), "text/html") && !strings.HasSuffix(d.file, ".html") {
-		return 0, fail(NotFound, "the source sent a web page in place of %s; use a direct link", d.file)
+	if offset == 0 {
+		if err := d.checkStart(a, cancel); err != nil {
+			return 0, err
+		}
 	}
 	if err := errors.Join(d.cache.makeRoom(part.Name(), max(a.size(), 0)), d.rememberTag(a)); err != nil {
 		return 0, err
@@ -161,18 +169,34 @@ func (d *download) attempt(ctx context.Context) (int64, error) {
 	return 0, d.finish(part, record{size, hex.EncodeToString(sum.Sum(nil)), a.version()}, a, offset > 0)
 }
 
+// checkStart refuses what is not of the file's format before any of it is stored.
+func (d *download) checkStart(a *answer, abort func()) error {
+	stalled := time.AfterFunc(stallTimeout, abort)
+	defer stalled.Stop()
+	content, err := a.sample()
+	a.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(content.start), a.Body), a.Body}
+	return cmp.Or(err, d.checkFormat(d.file, content))
+}
+
 // resume asks for the rest of the version that the partial file began with, or else for all.
 func (d *download) resume(ctx context.Context, offset int64) (*answer, error) {
-	header := http.Header{}
+	var tag []byte
 	if offset > 0 {
-		header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
-		if tag, _ := os.ReadFile(d.state(d.dir, ".part.tag")); len(tag) > 0 {
-			header.Set("If-Range", string(tag))
-		}
+		tag, _ = os.ReadFile(d.state(d.dir, ".part.tag"))
 	}
-	a, err := d.request(ctx, http.MethodGet, d.urlOf(d.file), d.file, header)
-	if err != nil || a.StatusCode == http.StatusOK || strings.HasPrefix(a.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", offset)) {
-		return a, err
+	get := func(header http.Header) (*answer, error) {
+		return d.request(ctx, http.MethodGet, d.target(d.file), d.file, header)
+	}
+	a, err := d.openFrom(get, offset, string(tag))
+	if err != nil {
+		return nil, err
+	}
+	if a.StatusCode == http.StatusOK || a.continues(offset, string(tag)) {
+		d.Source.Revision = cmp.Or(a.commit, d.Source.Revision) // All files, and all spans of one, come from one commit.
+		return a, nil
 	}
 	if _ = a.Body.Close(); offset == 0 {
 		return nil, fail(Unreachable, "%d from the source for %s", a.StatusCode, d.file)
@@ -181,11 +205,7 @@ func (d *download) resume(ctx context.Context, offset int64) (*answer, error) {
 }
 
 func (d *download) rememberTag(a *answer) error {
-	tag := a.Header.Get("ETag")
-	if tag == "" || strings.HasPrefix(tag, "W/") {
-		tag = a.Header.Get("Last-Modified")
-	}
-	return os.WriteFile(d.state(d.dir, ".part.tag"), []byte(tag), 0o644)
+	return os.WriteFile(d.state(d.dir, ".part.tag"), []byte(a.tag()), 0o644)
 }
 
 func (d *download) copy(part *os.File, sum hash.Hash, a *answer, size int64, abort func()) (int64, error) {
@@ -208,6 +228,8 @@ func (d *download) copy(part *os.File, sum hash.Hash, a *answer, size int64, abo
 			return size, fail(CacheFull, "%s is larger than the cache; raise --cache-size", d.file)
 		case errors.Is(readErr, io.EOF):
 			return size, nil
+		case errors.As(readErr, new(*Failure)): // The source has refused a further range.
+			return size, readErr
 		case readErr != nil:
 			return size, fail(Unreachable, "%s broke off: %v", d.file, readErr)
 		}
@@ -222,7 +244,6 @@ func (d *download) finish(part *os.File, got record, a *answer, resumed bool) er
 		}
 		return cmp.Or(got.write(d.state(d.dir, ".bad")), d.wrongDigest(got.digest))
 	}
-	d.Source.Revision = cmp.Or(a.commit, d.Source.Revision) // All files come from one commit.
 	for _, stale := range []string{".v1", ".bad", ".part.tag"} {
 		if err := os.Remove(d.state(d.dir, stale)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -17,7 +17,9 @@ import (
 
 const (
 	maxListingBytes = 16 << 20
-	maxListedFiles  = 5000
+	// maxListedFiles and maxPages only end a listing that never would.
+	maxListedFiles = 1_000_000
+	maxPages       = 10_000
 )
 
 // List describes the files of a whole repository or folder, hidden ones aside, and returns their commit if there is one.
@@ -36,14 +38,25 @@ func (r *Remote) List(ctx context.Context) (files []v1alpha1.LockedFile, commit 
 		files[i].Path = strings.TrimPrefix(files[i].Path, prefix)
 	}
 	slices.SortFunc(files, func(a, b v1alpha1.LockedFile) int { return strings.Compare(a.Path, b.Path) })
-	if err == nil && (len(files) == 0 || len(files) > maxListedFiles) {
-		err = fail(NotFound, "the source holds no files, or over %d; check it, or list the model's files", maxListedFiles)
+	if err == nil && len(files) == 0 {
+		err = fail(NotFound, "the source holds no files; check the Model's source")
 	}
 	return files, commit, err
 }
 
-func (r *Remote) read(ctx context.Context, target string, decode func([]byte, any) error, into any) (http.Header, error) {
-	a, err := r.request(ctx, http.MethodGet, target, "the list of files", nil)
+func endless() error {
+	return fail(Refused, "the source's list of files never ends; list the model's files")
+}
+
+// read decodes what is at a path below the Hub or the bucket.
+func (r *Remote) read(ctx context.Context, below string, decode func([]byte, any) error, into any) (http.Header, error) {
+	target := func() string {
+		if r.Source.Kind == v1alpha1.SourceHub {
+			return r.hub() + below
+		}
+		return r.bucket() + below
+	}
+	a, err := r.getPatiently(ctx, target, "the list of files", nil)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +70,10 @@ func (r *Remote) read(ctx context.Context, target string, decode func([]byte, an
 var nextPage = regexp.MustCompile(`<[^>?]*(\?[^>]*)>; *rel="next"`)
 
 func (r *Remote) listHub(ctx context.Context) (files []v1alpha1.LockedFile, commit string, err error) {
-	api := r.hub() + "/api/models/" + r.Source.Root
+	api := "/api/models/" + r.Source.Root
+	if strings.Count(r.Source.Root, "/") > 1 { // It begins with datasets/.
+		api = "/api/" + r.Source.Root
+	}
 	var revision struct{ SHA string }
 	if _, err := r.read(ctx, api+"/revision/"+r.revision(), json.Unmarshal, &revision); err != nil {
 		return nil, "", err
@@ -65,7 +81,10 @@ func (r *Remote) listHub(ctx context.Context) (files []v1alpha1.LockedFile, comm
 		return nil, "", fail(Unreachable, "the Hub names no commit for the revision")
 	}
 	// Only the query of a next page is followed, so that the token stays with the Hub.
-	for query, pages := "?recursive=true", 0; query != "" && pages < maxListedFiles/10; pages++ {
+	for query, pages := "?recursive=true", 0; query != ""; pages++ {
+		if pages == maxPages || len(files) > maxListedFiles {
+			return nil, "", endless()
+		}
 		var entries []struct {
 			Type, Path string
 			Size       int64
@@ -87,7 +106,7 @@ func (r *Remote) listHub(ctx context.Context) (files []v1alpha1.LockedFile, comm
 
 func (r *Remote) listBucket(ctx context.Context) (files []v1alpha1.LockedFile, _ error) {
 	query := url.Values{"list-type": {"2"}, "prefix": {strings.TrimPrefix(r.Dir+"/", "/")}}
-	for pages := 0; pages <= maxListedFiles/1000; pages++ {
+	for pages := 0; pages < maxPages && len(files) <= maxListedFiles; pages++ {
 		var page struct {
 			NextContinuationToken string
 			Contents              []struct {
@@ -95,15 +114,16 @@ func (r *Remote) listBucket(ctx context.Context) (files []v1alpha1.LockedFile, _
 				Size int64
 			}
 		}
-		if _, err := r.read(ctx, r.bucket()+"?"+query.Encode(), xml.Unmarshal, &page); err != nil {
+		if _, err := r.read(ctx, "?"+query.Encode(), xml.Unmarshal, &page); err != nil {
 			return nil, err
 		}
 		for _, object := range page.Contents {
 			files = append(files, v1alpha1.LockedFile{Path: object.Key, Size: object.Size})
 		}
-		if query.Set("continuation-token", page.NextContinuationToken); page.NextContinuationToken == "" {
-			break
+		if page.NextContinuationToken == "" {
+			return files, nil
 		}
+		query.Set("continuation-token", page.NextContinuationToken)
 	}
-	return files, nil
+	return nil, endless()
 }

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -27,13 +28,22 @@ import (
 const (
 	Forbidden   = "SourceForbidden"
 	NotFound    = "SourceNotFound"
+	Refused     = "SourceRefused"
+	Invalid     = "SourceInvalid"
 	Unreachable = "SourceUnreachable"
 	Mismatch    = "ChecksumMismatch"
 	CacheFull   = "CacheFull"
 )
 
 // Failure says why weights cannot be had. It holds no URL.
-type Failure struct{ Reason, Message string }
+type Failure struct {
+	Reason, Message string
+
+	// These are from the source's answer, if there was one.
+	status int
+	pause  time.Duration
+	region string
+}
 
 func (f *Failure) Error() string { return f.Reason + ": " + f.Message }
 
@@ -43,7 +53,7 @@ func (f *Failure) Is(target error) bool {
 }
 
 func fail(reason, format string, arguments ...any) error {
-	return &Failure{reason, fmt.Sprintf(format, arguments...)}
+	return &Failure{Reason: reason, Message: fmt.Sprintf(format, arguments...)}
 }
 
 // Remote is the source of one Model.
@@ -53,6 +63,9 @@ type Remote struct {
 	Setting func(name string) string
 	// Transport may be nil.
 	Transport http.RoundTripper
+
+	// home is the bucket's region, once S3 has named it.
+	home atomic.Value
 }
 
 var defaultTransport = func() http.RoundTripper {
@@ -65,12 +78,13 @@ func (r *Remote) setting(name, fallback string) string {
 	return strings.TrimSuffix(cmp.Or(strings.TrimSpace(r.Setting(name)), fallback), "/")
 }
 
-func (r *Remote) hub() string    { return r.setting("HF_ENDPOINT", "https://huggingface.co") }
-func (r *Remote) region() string { return r.setting("AWS_REGION", "us-east-1") }
-func (r *Remote) bucket() string {
-	return r.setting("AWS_ENDPOINT_URL", "https://s3."+r.region()+".amazonaws.com") + "/" + r.Source.Root
-}
+func (r *Remote) hub() string      { return r.setting("HF_ENDPOINT", "https://huggingface.co") }
 func (r *Remote) revision() string { return url.PathEscape(cmp.Or(r.Source.Revision, "main")) }
+
+// target defers a file's address, which changes with a bucket's region.
+func (r *Remote) target(file string) func() string {
+	return func() string { return r.urlOf(file) }
+}
 
 func (r *Remote) urlOf(file string) string {
 	escaped := relpath.Escape(path.Join(r.Dir, file))
@@ -112,6 +126,14 @@ func (a *answer) version() string {
 	return cmp.Or(a.linkedTag, a.Header.Get("ETag"), a.Header.Get("Last-Modified"))
 }
 
+// tag is the validator that If-Range takes.
+func (a *answer) tag() string {
+	if tag := a.Header.Get("ETag"); tag != "" && !strings.HasPrefix(tag, "W/") {
+		return tag
+	}
+	return a.Header.Get("Last-Modified")
+}
+
 // size is that of the whole file, or -1.
 func (a *answer) size() int64 {
 	if _, total, ranged := strings.Cut(a.Header.Get("Content-Range"), "/"); ranged {
@@ -123,14 +145,23 @@ func (a *answer) size() int64 {
 	return a.ContentLength
 }
 
-// request returns an answer with status 2xx or 416. name is what to call the target in a Failure.
-func (r *Remote) request(ctx context.Context, method, target, name string, header http.Header) (*answer, error) {
+// request returns an answer with status 200, 206 or 416. name is what to call the target in a Failure.
+func (r *Remote) request(ctx context.Context, method string, target func() string, name string, header http.Header) (*answer, error) {
+	tried := r.region()
+	a, err := r.send(ctx, method, target(), name, header)
+	if failure, ok := errors.AsType[*Failure](err); ok && r.followRegion(failure, tried) {
+		return r.send(ctx, method, target(), name, header)
+	}
+	return a, err
+}
+
+func (r *Remote) send(ctx context.Context, method, target, name string, header http.Header) (*answer, error) {
 	request, err := http.NewRequestWithContext(ctx, method, target, nil)
 	if err != nil {
 		return nil, fail(NotFound, "the address of %s is not valid", name)
 	}
 	if header != nil {
-		request.Header = header
+		request.Header = header.Clone()
 	}
 	if err := r.authorize(request); err != nil {
 		return nil, err
@@ -151,24 +182,12 @@ func (r *Remote) request(ctx context.Context, method, target, name string, heade
 	if a.note(a.Header); r.Source.Kind != v1alpha1.SourceHub {
 		a.commit, a.digest = "", ""
 	}
-	if status := a.StatusCode; status/100 != 2 && status != http.StatusRequestedRangeNotSatisfiable {
-		_ = a.Body.Close()
-		return nil, r.refusal(status, name)
+	switch a.StatusCode {
+	case http.StatusOK, http.StatusPartialContent, http.StatusRequestedRangeNotSatisfiable:
+		return a, nil
 	}
-	return a, nil
-}
-
-func (r *Remote) refusal(status int, name string) error {
-	denied := status == http.StatusUnauthorized || status == http.StatusForbidden
-	switch {
-	case denied && r.Source.Kind == v1alpha1.SourceHub:
-		return fail(Forbidden, "%d from the source for %s; check HF_TOKEN, the repository's name, and that its licence is accepted", status, name)
-	case denied:
-		return fail(Forbidden, "%d from the source for %s; check the Model's credentials", status, name)
-	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests:
-		return fail(NotFound, "%d from the source for %s; check the Model's source, revision and files", status, name)
-	}
-	return fail(Unreachable, "%d from the source for %s", status, name)
+	defer a.Body.Close()
+	return nil, r.refusal(a.Response, name)
 }
 
 func (r *Remote) authorize(request *http.Request) error {
@@ -186,34 +205,34 @@ func (r *Remote) authorize(request *http.Request) error {
 	return nil
 }
 
-// Stat describes a file, and returns the commit that it came from, if the source has commits.
+// peekHeader asks for the start of a file. A HEAD would not do: signed links often allow none.
+func peekHeader() http.Header { return rangeHeader(0, peekSize, "") }
+
+// sample reads the answer to peekHeader.
+func (a *answer) sample() (sample, error) {
+	if a.StatusCode == http.StatusRequestedRangeNotSatisfiable { // An empty file has no first byte.
+		return sample{}, nil
+	}
+	start, err := io.ReadAll(io.LimitReader(a.Body, peekSize))
+	if err != nil {
+		return sample{}, fail(Unreachable, "the source broke off: %v", err)
+	}
+	return sample{start, a.size(), a.Header.Get("Content-Type")}, nil
+}
+
+// Stat describes a file and checks its format. It returns the commit that it came from, if the source has commits.
 func (r *Remote) Stat(ctx context.Context, file string) (found v1alpha1.LockedFile, commit string, err error) {
-	// Not HEAD, which signed links often do not allow.
-	a, err := r.request(ctx, http.MethodGet, r.urlOf(file), file, http.Header{"Range": {"bytes=0-0"}})
+	a, err := r.getPatiently(ctx, r.target(file), file, peekHeader())
 	if err != nil {
 		return found, "", err
 	}
 	defer a.Body.Close()
-	if a.size() < 0 {
+	content, err := a.sample()
+	if err := cmp.Or(err, r.checkFormat(file, content)); err != nil {
+		return found, "", err
+	}
+	if content.size < 0 {
 		return found, "", fail(Unreachable, "the source does not state the size of %s", file)
 	}
-	return v1alpha1.LockedFile{Path: file, Size: a.size(), SHA256: a.digest}, a.commit, nil
-}
-
-// Open reads a part of a file, or with a length of -1 all of it from the offset on.
-func (r *Remote) Open(ctx context.Context, file string, offset, length int64) (io.ReadCloser, error) {
-	span := fmt.Sprintf("bytes=%d-", offset)
-	if length >= 0 {
-		span += strconv.FormatInt(offset+length-1, 10)
-	}
-	a, err := r.request(ctx, http.MethodGet, r.urlOf(file), file, http.Header{"Range": {span}})
-	if err != nil {
-		return nil, err
-	}
-	if a.StatusCode == http.StatusOK { // It ignores Range.
-		if _, err := io.CopyN(io.Discard, a.Body, offset); err != nil {
-			return nil, errors.Join(fail(Unreachable, "%s broke off", file), a.Body.Close())
-		}
-	}
-	return a.Body, nil
+	return v1alpha1.LockedFile{Path: file, Size: content.size, SHA256: a.digest}, a.commit, nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,23 +19,29 @@ import (
 
 func request(spec v1alpha1.ModelSpec, secret map[string]string) weights.Request {
 	resolved, _ := spec.Weights()
-	return weights.Request{Remote: weights.Remote{Weights: resolved, Setting: func(name string) string { return secret[name] }}, Refresh: spec.RefreshPolicy == "OnChange"}
+	remote := weights.Remote{Weights: resolved, Setting: func(name string) string { return secret[name] }}
+	if proxy, _ := url.Parse(secret["http_proxy"]); proxy.Host != "" {
+		remote.Transport = &http.Transport{Proxy: http.ProxyURL(proxy)}
+	}
+	return weights.Request{Remote: remote, Refresh: spec.RefreshPolicy == "OnChange", Format: spec.Format}
 }
 
 func TestFaults(t *testing.T) {
 	var caches sync.Map
-	testmodel.RunFaults(t, func(ctx context.Context, _ *testing.T, spec v1alpha1.ModelSpec, secret map[string]string, dir string) (string, error) {
+	fetch := func(ctx context.Context, _ *testing.T, spec v1alpha1.ModelSpec, secret map[string]string, dir string) (string, error) {
 		cache, _ := caches.LoadOrStore(dir, &weights.Cache{Dir: dir, Attempts: 2})
 		wanted := request(spec, secret)
 		folder, _, err := cache.(*weights.Cache).Fetch(ctx, wanted)
 		return filepath.Join(folder, append(wanted.Files, "")[0]), err
-	})
+	}
+	testmodel.RunFaults(t, fetch)
+	testmodel.RunSourceFaults(t, fetch)
 }
 
 func TestCacheKeepsItsLimitAndWhatIsInUse(t *testing.T) {
 	source, cache := testmodel.NewSource(t, "127.0.0.1"), &weights.Cache{Dir: t.TempDir(), Limit: 250_000}
 	fetch := func(name string) (string, func(), error) {
-		source.Put(name, make([]byte, 100_000))
+		source.Put(name, testmodel.Shape{}.GGUF()[:100_000])
 		return cache.Fetch(t.Context(), request(v1alpha1.ModelSpec{Source: source.URL + "/" + name}, nil))
 	}
 	inUse, _, _ := fetch("a.gguf")
