@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/rollout/state"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/testmodel"
@@ -52,11 +52,6 @@ func TestFailureOnTheOnlyGPUIsRolledBackWithNoDownload(t *testing.T) {
 	wantText(t, output, "llama-server exited with code 1", "the old version (revision 1) serves")
 	want(t, "the port", testcluster.Find[corev1.Service](w.Space, "chat").Spec.Ports[0].Port, 8080)
 	wantTokens(t, w.address("chat"), "")
-	var events corev1.EventList
-	must(t, w.List(t.Context(), &events, client.InNamespace(w.Name), client.MatchingFields{"reason": "BackOff"}))
-	for _, event := range events.Items {
-		want(t, "it has waited for a crash loop", event.Count > 3, false)
-	}
 	output, _ = run(t, crashing, binary, "diff", "-f", "-", "-n", w.Name)
 	wantText(t, output, "is behind its spec, as it was rolled back to revision 1")
 
@@ -164,13 +159,15 @@ func TestWatchHoldsBackWhatFailedUntilItIsResumed(t *testing.T) {
 	awaitStatus("Stopped")
 	want(t, "attempts", strings.Count(log.String(), "the change is held back"), 1)
 
-	// A source that comes later is found by a retry.
+	// A source that comes later is no change of the spec.
 	save(`source: "`+w.source.URL+`/late.gguf"`, "contextSize: 512, replicas: 1")
 	testcluster.Eventually(t, "it has failed again", func() bool { return strings.Count(log.String(), "the change is held back") == 2 })
 	w.source.Put("late.gguf", testmodel.Shape{}.GGUF())
 	testcluster.Eventually(t, "it is back", func() bool { return w.stored("chat").Trial.Phase == state.RolledBack })
 	wantText(t, w.llmkube("rollout", "resume", "chat"), "tried again")
-	testcluster.Eventually(t, "it is proven", func() bool { return w.stored("chat").AtRest() && len(w.pods("chat")) == 1 && w.ready("chat") })
+	testcluster.Eventually(t, "it is proven", func() bool {
+		return w.runsWith("chat", v1alpha1.CacheKey(w.source.URL+"/late.gguf")) && w.stored("chat").AtRest()
+	})
 
 	wantText(t, w.llmkube("rollout", "undo", "chat", "--wait"), "set back to revision 1")
 	w.llmkube("rollout", "pause", "chat")

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -141,6 +142,10 @@ func TestOldPodServesThroughASlowDownloadAndAKilledApply(t *testing.T) {
 	weights, finish := testmodel.Shape{Seed: 1}.GGUF(), make(chan struct{})
 	var transfers atomic.Int64
 	url := testmodel.Serve(t, hostIP, http.HandlerFunc(func(out http.ResponseWriter, request *http.Request) {
+		if request.Header.Get("Range") != "" || request.Method == http.MethodHead {
+			http.ServeContent(out, request, "", time.Time{}, bytes.NewReader(weights))
+			return
+		}
 		transfers.Add(1)
 		out.Header().Set("Content-Length", fmt.Sprint(len(weights)))
 		_, _ = out.Write(weights[:100_000])
@@ -182,7 +187,7 @@ func TestNewSourceIsStagedWithItsNewToken(t *testing.T) {
 	w.otherModel(1)
 	w.source.Misbehave(testmodel.Faults{Token: "second-token"})
 
-	w.fail(specs("other-1.gguf", "wrong-token"), "401 from the source")
+	w.fail(specs("other-1.gguf", "wrong-token"), "from the source for other-1.gguf; check HF_TOKEN")
 	want(t, "the token after a refusal", token(), "first-token")
 	wantText(t, w.apply(specs("other-1.gguf", "second-token")), "staged", "Ready 1/1")
 	want(t, "the token", token(), "second-token")

@@ -42,7 +42,9 @@ func deletingAll(set string) diff.Options {
 	return diff.Options{Set: set, Prune: true, DeleteClaims: true, DeleteNamespaces: true}
 }
 
-func (w *world) configMaps() string { return w.names(&corev1.ConfigMapList{}) }
+func (w *world) configMaps() string {
+	return strings.Replace(w.names(&corev1.ConfigMapList{}), " llmkube-history-chat", "", 1)
+}
 
 func (w *world) claims() string { return w.names(&corev1.PersistentVolumeClaimList{}) }
 

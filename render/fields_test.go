@@ -32,6 +32,7 @@ var samples = map[string]string{
 	"resources.gpuSharing.profile": "2g.20gb", "resources.gpu": "4", "autoscaling.minReplicas": "2", "autoscaling.maxReplicas": "7",
 	"autoscaling.metrics": "[{type: Resource, name: cpu, targetAverageUtilization: 50}]", "rolloutPolicy.idleTimeoutSeconds": "7",
 	"vllmConfig.hfTokenSecretRef": "{name: a, key: a}", "sglangConfig.hfTokenSecretRef": "{name: a, key: a}",
+	"apiKeySecretRef": "{name: a, key: a}", "rolloutPolicy.checks": "[{prompt: a}]",
 	"tgiConfig.hfTokenSecretRef": "{name: a, key: a}", "personaPlexConfig.hfTokenSecretRef": "{name: a, key: a}",
 	"scaleToZero.ttl": "7s", "maxIdleTTL": "7s", "vllmConfig.maxModelLen": "7", "downloads.hubEndpoint": "https://a.example", "downloads.proxy": "http://a.example",
 }

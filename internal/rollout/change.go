@@ -168,13 +168,25 @@ func (d *Driver) swap(ctx context.Context, view View) error {
 		return err
 	}
 	d.Goal.Retry = d.Goal.Retry && !view.Restarts
-	if storeFirst || d.stored == before {
+	// A gate that was shut before the write would make the old pods count as unavailable.
+	gates := view.Restarts && d.checks() && !trial.Gated
+	if !gates && (storeFirst || d.stored == before) {
 		return nil
 	}
 	return update(ctx, d.Cluster, d.key(), func(s *state.State, _ *appsv1.Deployment) error {
-		*s = state.State{Paused: s.Paused, Trial: trial}
+		if !storeFirst {
+			*s = state.State{Paused: s.Paused, Trial: trial}
+		}
+		if gates && s.Trial.OnTrial() {
+			s.Trial.Gated = true
+		}
 		return nil
 	})
+}
+
+func (d *Driver) checks() bool {
+	proof := d.wanted.Serving.Proof
+	return proof != nil && len(proof.Checks) > 0
 }
 
 func (d *Driver) write(ctx context.Context, bridged bool) error {
@@ -213,6 +225,7 @@ func (d *Driver) nextTrial(ctx context.Context, view View) (*state.Trial, error)
 		trial := *last
 		if last.Spec != view.Spec {
 			trial = state.Trial{Spec: view.Spec, Template: last.Template, Phase: state.Proving, Fallback: last.Fallback, Uses: last.Uses}
+			trial.Gated = last.Gated
 		}
 		return &trial, nil
 	}
@@ -226,8 +239,8 @@ func (d *Driver) nextTrial(ctx context.Context, view View) (*state.Trial, error)
 		}
 	}
 	proof := d.wanted.Serving.Proof
-	trial.Gated = proof != nil && len(proof.Checks) > 0
-	if trial.Gated || trial.Bridged || trial.Fallback != 0 || proof != nil && proof.ReadyTimeoutSeconds > 0 {
+	trial.Gated = last != nil && last.Gated // The pods of that trial must not come to count as available.
+	if d.checks() || trial.Bridged || trial.Fallback != 0 || proof != nil && proof.ReadyTimeoutSeconds > 0 {
 		return trial, nil
 	}
 	return nil, nil

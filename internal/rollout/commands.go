@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,20 +84,16 @@ func (s Service) Undo(ctx context.Context, number int) (state.Revision, error) {
 		if target, err = s.undoTarget(ctx, history, number); err != nil {
 			return err
 		}
-		held := running.Hash()
-		if stored.Trial != nil {
-			held = stored.Trial.Spec
-		}
+		trial := cmp.Or(stored.Trial, &state.Trial{Spec: running.Hash()})
 		if stored.Pending != nil {
-			held = stored.Pending.Spec // That is what the source says now.
-			if err := stage.Remove(ctx, s.Client, s.Key, held); err != nil && !apierrors.IsForbidden(err) {
+			trial.Spec = stored.Pending.Spec // That is what the source says now.
+			if err := stage.Remove(ctx, s.Client, s.Key, trial.Spec); err != nil && !apierrors.IsForbidden(err) {
 				return err
 			}
 		}
-		*stored = state.State{Trial: &state.Trial{
-			Spec: held, Phase: state.RollingBack, Cause: state.Cause{Reason: state.ReasonUndone},
-			Fallback: target.Number, Uses: referencesOf(target.Content, s.Key.Namespace),
-		}}
+		trial.Phase, trial.Cause = state.RollingBack, state.Cause{Reason: state.ReasonUndone}
+		trial.Fallback, trial.Uses = target.Number, referencesOf(target.Content, s.Key.Namespace)
+		*stored = state.State{Trial: trial}
 		return history.Write(ctx, s.Client, live)
 	})
 	if err != nil {

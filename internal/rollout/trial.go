@@ -75,7 +75,8 @@ func (d *Driver) accept(ctx context.Context) error {
 func (d *Driver) fail(ctx context.Context, action Action, view View) error {
 	trial := d.stored.Trial
 	d.Goal.Retry = d.Goal.Retry && trial.Spec != view.Spec
-	trial.Cause, trial.Gated, trial.Phase = d.masked(view.Pods.Failure), false, state.RollingBack
+	// The gate stays shut, or the bad pod would count as available and cost an old one.
+	trial.Cause, trial.Phase = d.masked(view.Pods.Failure), state.RollingBack
 	if action == Halt {
 		oldPodsRemain := d.live.Status.Replicas > d.live.Status.UpdatedReplicas
 		trial.Phase, trial.Halted = state.Failed, oldPodsRemain
@@ -110,12 +111,13 @@ func (d *Driver) restore(ctx context.Context) error {
 
 // restored ends the phase RollingBack. Whoever undoes a change by hand watches it too.
 func restored(s *state.State, _ *appsv1.Deployment) error {
-	switch {
-	case s.Trial == nil || s.Trial.Phase != state.RollingBack:
-	case s.Trial.Reason == state.ReasonUndone:
+	trial := s.Trial
+	if trial == nil || trial.Phase != state.RollingBack {
+		return nil
+	}
+	s.Trial = &state.Trial{Spec: trial.Spec, Phase: state.Recovering, Fallback: trial.Fallback, Uses: trial.Uses, Cause: trial.Cause}
+	if trial.Reason == state.ReasonUndone {
 		s.Trial.Phase = state.RolledBack
-	default:
-		s.Trial.Phase, s.Trial.Proven, s.Trial.Bridged = state.Recovering, nil, false
 	}
 	return nil
 }

@@ -164,6 +164,9 @@ func (c *controller) tell(key v1alpha1.Ref, r *record, outcome reconcile.Outcome
 			c.countFailure(reasonOf(r.err))
 		}
 	case r.waiting.message != "":
+		if len(news) == 0 && r.waiting.isRollout() {
+			log = c.log.Info
+		}
 		result, news = "waiting", append(news, r.waiting.message)
 	case len(outcome.Result.Done) > 0:
 		result = "changed"

@@ -39,6 +39,11 @@ type waiting struct {
 	again           time.Duration
 }
 
+// isRollout reports whether the wait is a usual step of a change, and no trouble.
+func (w waiting) isRollout() bool {
+	return w.reason != "" && w.reason != reasonContested && w.reason != reasonUnconfirmed
+}
+
 type records struct {
 	mutex sync.Mutex
 	all   map[v1alpha1.Ref]record
@@ -84,8 +89,7 @@ func (rs *records) anyUnderWay() bool {
 	rs.mutex.Lock()
 	defer rs.mutex.Unlock()
 	for _, r := range rs.all {
-		rolling := r.waiting.reason != "" && r.waiting.reason != reasonContested && r.waiting.reason != reasonUnconfirmed
-		if rolling || reasonOf(r.err) == string(v1alpha1.ClassTransient) {
+		if r.waiting.isRollout() || reasonOf(r.err) == string(v1alpha1.ClassTransient) {
 			return true
 		}
 	}

@@ -131,7 +131,7 @@ func (r record) explain(seen status.Status) status.Status {
 		seen.Phase, seen.Reason, seen.Message = status.PhaseFailed, reason, r.said
 	case seen.Behind.Reason != "":
 		seen.Reason, seen.Message = seen.Behind.Reason, "behind its spec, as "+seen.Behind.Message
-	case r.waiting.reason == reasonContested, r.waiting.reason == reasonUnconfirmed:
+	case r.waiting.reason != "" && !r.waiting.isRollout():
 		seen.Reason, seen.Message = r.waiting.reason, r.waiting.message
 	case r.waiting.reason == reasonIdle, r.waiting.reason != "" && seen.Phase == status.PhaseReady:
 		// The pods that are ready are not those of this spec, or not proven.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/llmkube/llmkube/internal/rollout/state"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/watch"
 )
@@ -150,10 +151,10 @@ func TestHeldRestartBlocksNoOther(t *testing.T) {
 	want(t, "reason", w.awaitPhase("InferenceService", "chat", "Progressing").Conditions[0].Reason, "WaitingForIdle")
 	w.CreateAs("user", pair("other", "contextSize: 256"))
 	w.awaitArgument("other", "256")
-	want(t, "generation", w.Deployment("chat").Generation, 1)
+	want(t, "it has restarted", strings.Contains(w.arguments("chat"), "512"), false)
 	w.PatchAs("user", w.resource("InferenceService", "chat"), "spec: {rolloutPolicy: {idleTimeoutSeconds: 1}}")
 	w.awaitArgument("chat", "512")
-	want(t, "generation", w.Deployment("chat").Generation, 2)
+	eventually(t, "nothing of the wait is left", func() bool { return w.Deployment("chat").Annotations[state.Annotation] == "" })
 }
 
 func TestLeaderThatIsCutOffStopsAndContendsAgain(t *testing.T) {

@@ -2,8 +2,8 @@ package watch
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
@@ -36,7 +36,7 @@ func (c *controller) followRollouts(ctx context.Context, key v1alpha1.Ref, rollo
 		case phase == state.Staging:
 			w.reason, w.message = string(phase), "the change is being staged"
 		default:
-			w.reason, w.message = string(phase), fmt.Sprint("the rollout is ", phase)
+			w.reason, w.message = string(phase), "the rollout is "+strings.ToLower(string(phase))
 		}
 	}
 	return w

@@ -2,6 +2,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -107,7 +108,7 @@ type Trial struct {
 func (t *Trial) OnTrial() bool { return t != nil && (t.Phase == Proving || t.Phase == Failed) }
 
 // Reopen has the pods of a Trial that has Failed checked again.
-func (t *Trial) Reopen() { t.Phase, t.Cause, t.Halted, t.Gated = Proving, Cause{}, false, true }
+func (t *Trial) Reopen() { t.Phase, t.Cause, t.Halted = Proving, Cause{}, false }
 
 // Applies reports whether a Deployment is one that llmkube stages and proves: it serves a model.
 func Applies(deployment metav1.Object) bool {
@@ -169,8 +170,9 @@ func (s State) Write(ctx context.Context, c client.Client, deployment *appsv1.De
 	// Neither field is in the pod template, and both go when they are no longer stated.
 	if s.Paused || s.Trial != nil && s.Trial.Halted {
 		body.WithSpec(appsv1ac.DeploymentSpec().WithPaused(true))
-	} else if s.Trial != nil && s.Trial.Gated {
-		body.WithSpec(appsv1ac.DeploymentSpec().WithMinReadySeconds(max(gateSeconds, deployment.Spec.MinReadySeconds)))
+	}
+	if s.Trial != nil && s.Trial.Gated {
+		body.WithSpec(cmp.Or(body.Spec, appsv1ac.DeploymentSpec()).WithMinReadySeconds(gateSeconds))
 	}
 	return c.Apply(ctx, body, client.FieldOwner(Manager), client.ForceOwnership)
 }
