@@ -10,6 +10,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 # make lint vets; a second vet, of every dependency, costs minutes on a new machine.
 GO_TEST := go test -vet=off
+PARALLEL ?= 4
 
 .PHONY: build test race e2e corpus record demo bench fuzz generate lint dist image
 
@@ -17,13 +18,14 @@ build:
 	go build -o bin/llmkube ./cmd/llmkube
 
 # Needs etcd and kube-apiserver, and installs them if they are missing.
+# Most tests wait on a server, so more run at once than there are cores.
 test:
-	$(GO_TEST) ./...
+	$(GO_TEST) -parallel $(PARALLEL) ./...
 
 # Every package with tests but these, so that a new one is raced unless it is listed. Needs a C compiler.
 NOT_RACED := api|cmd|hack|render|internal/(argocd|compat|gitfs|manifest|schema|ui)
 race:
-	CGO_ENABLED=1 $(GO_TEST) -race -timeout 20m \
+	CGO_ENABLED=1 $(GO_TEST) -race -parallel $(PARALLEL) -timeout 20m \
 		$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -vE '/llmkube/($(NOT_RACED))(/|$$)')
 
 # Runs on a throw-away node, or with E2E_HOST_IP on the cluster in KUBECONFIG. RUN picks tests.

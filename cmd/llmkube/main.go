@@ -16,6 +16,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/panics"
 	"github.com/llmkube/llmkube/internal/telemetry"
 	"github.com/llmkube/llmkube/internal/ui"
@@ -96,7 +97,7 @@ func (a *app) conclude(ctx context.Context, err error) exitCode {
 		a.messages.Error("interrupted; running the command again finishes what it began")
 		return exitInterrupted
 	}
-	a.messages.Error(a.plan.Mask(err.Error()))
+	a.messages.Error(a.plan.Mask(clusters.WithReach(err).Error()))
 	if caught, ok := errors.AsType[*panics.Error](err); ok {
 		a.messages.Say("%s", caught.Stack)
 	}

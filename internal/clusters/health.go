@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -63,6 +64,14 @@ func WithRemedy(err error) error {
 		return err
 	}
 	return fmt.Errorf("%w; %s", err, remedy)
+}
+
+// WithReach is WithRemedy for a command's first request to a cluster, since a command also talks to other servers.
+func WithReach(err error) error {
+	if strings.Contains(err.Error(), "failed to get server groups") {
+		return WithRemedy(err)
+	}
+	return err
 }
 
 // OnSlow makes the clients of a configuration call a function, once, when a request has had no answer for some time.

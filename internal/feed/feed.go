@@ -70,7 +70,7 @@ func (f *Feed) read(ctx context.Context, publish func(Update)) {
 		case <-ctx.Done():
 			return
 		case <-slow:
-			publish(Update{Err: fmt.Errorf("reading it has taken over %s; check that it can be reached, and comes to rest", slowAfter)})
+			publish(Update{Err: fmt.Errorf("reading it has taken over %s; check that it can be reached, and is not written to all the time", slowAfter)})
 		case update := <-done:
 			update.Began = began
 			if ctx.Err() == nil {

@@ -17,6 +17,9 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
 
+// ErrSubmodule is the cause for any path that leads into one.
+var ErrSubmodule = errors.New("is a submodule, which is not fetched")
+
 // FS has the commit's tree at Root. Nothing outside it exists, also not through links.
 type FS struct {
 	// FileSystem takes the writes that the interface has, and that nothing makes.
@@ -91,7 +94,7 @@ func (f *FS) resolve(name string) (inner string, mode filemode.FileMode, err err
 		case findErr != nil:
 			return "", 0, missing
 		case entry.Mode == filemode.Submodule:
-			return "", 0, &fs.PathError{Op: "open", Path: name, Err: errors.New("is a submodule, which is not fetched")}
+			return "", 0, &fs.PathError{Op: "open", Path: name, Err: ErrSubmodule}
 		case entry.Mode != filemode.Symlink:
 			inner, mode, rest = path.Join(inner, step), entry.Mode, after
 			continue

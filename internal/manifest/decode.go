@@ -47,7 +47,7 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, path string) {
 		d.decodeQuantity(node, custom, path)
 	case json.Unmarshaler:
 		if text, err := json.Marshal(untyped(node)); err != nil || custom.UnmarshalJSON(text) != nil {
-			d.mismatch(node, path, "a valid "+target.Type().Name(), "")
+			d.mismatch(node, path, "a valid "+target.Type().Name(), examples[target.Type().Name()])
 		}
 	default:
 		d.decodePlain(node, target, path)
@@ -180,6 +180,9 @@ func (d *decoder) mismatch(node *yaml.Node, path, wanted, remedy string) {
 func (d *decoder) refuse(node *yaml.Node, path, message, remedy string) {
 	d.findings = append(d.findings, finding{node: node, field: path, message: message, remedy: remedy})
 }
+
+// examples are remedies for the types that read their own text.
+var examples = map[string]string{"Duration": "write it like 90s, 10m or 1h30m"}
 
 var fieldIndexes sync.Map // reflect.Type → map[string][]int
 

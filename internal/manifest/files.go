@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/gitfs"
 	"github.com/llmkube/llmkube/internal/specs"
 )
 
@@ -116,6 +117,8 @@ func (b *Bundle) readContent(file string, content []byte, err error) {
 		b.unreadable(at, err.Error(), "split it")
 	case errors.Is(err, errSpecialFile):
 		b.unreadable(at, err.Error(), "move it out of the folder, or name it with -f")
+	case errors.Is(err, gitfs.ErrSubmodule):
+		b.unreadable(at, err.Error(), "copy its files into the repository, or keep it out of the input")
 	case err != nil:
 		b.unreadable(at, err.Error(), "check the path and its permissions")
 	default:

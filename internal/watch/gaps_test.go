@@ -118,3 +118,16 @@ func TestFileThatIsMovedAsideForAMomentRestartsNothing(t *testing.T) {
 	w.save("service.yaml", strings.Replace(service, "512", "1024", 1))
 	w.awaitArgument("chat", "1024")
 }
+
+func TestRevertThatNoPollHasSeenStopsAPrune(t *testing.T) {
+	w := withFiles(t, nil)
+	w.commit("a.yaml", version(1))
+	w.forbidSteppingBack()
+	r := w.start(w.fromGit, func(options *watch.Options) { options.Timing.PruneDelay = 3 * time.Second })
+	w.awaitArgument("new-0", "512")
+	w.commit("a.yaml", pair("chat", "contextSize: 1001"))
+	r.Feed.ReadAgain()
+	r.awaitLog("specs=2")
+	w.commit("a.yaml", version(2))
+	w.awaitArgument("new-1", "512")
+}

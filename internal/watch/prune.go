@@ -75,12 +75,23 @@ func (c *controller) deleteUnwanted(ctx context.Context, all snapshot) (reconcil
 				withhold(change) // That is for its own pass.
 			}
 		}
-		if now, whole := c.source.whole(); !whole || now.read != all.read {
-			return errSourceMoved
-		}
-		return nil
+		return c.confirmRemoval(ctx, all, outcome.Plan)
 	}
 	return c.passWhole(ctx, all, c.plan, reconcile.Options{Until: reconcile.Apply, Approve: approve})
+}
+
+// confirmRemoval reads the source once more before anything is deleted, as a revert may have come since the last poll.
+func (c *controller) confirmRemoval(ctx context.Context, planned snapshot, plan *diff.Plan) error {
+	var err error
+	if plan.Count(diff.Delete) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, c.Timing.Answer)
+		defer cancel()
+		err = c.source.catchUp(ctx, time.Now())
+	}
+	if now, whole := c.source.whole(); !whole || now.read != planned.read {
+		return errSourceMoved
+	}
+	return err
 }
 
 // checkReplacements judges the replacements in the plan of one spec with all specs in view, as apply would.

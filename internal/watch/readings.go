@@ -157,6 +157,9 @@ func (r *readings) tell(update feed.Update, state lastgood.State, others v1alpha
 			log.Info(problem.String())
 		}
 	}
+	if state.Whole == nil && r.Plan.Prune {
+		log.Warn("nothing is pruned until the input is whole again")
+	}
 	r.checks.Set("specs", state.Halted)
 	read := len(maps.Collect(update.Bundle.Input.All()))
 	log.Info("read the specs", "specs", read, "errors", state.Problems.Count(v1alpha1.SeverityError), "gaps", len(state.Gaps))

@@ -70,7 +70,11 @@ func (c *controller) describe(ctx context.Context, key v1alpha1.Ref, r record) (
 	seen = r.explain(seen)
 	state := string(seen.Phase) + " " + seen.Reason
 	if before, _ := c.states.Swap(key, state); before != state && r.err == nil && seen.Object.Name != "" {
-		c.log.Info("service is "+string(seen.Phase), "spec", key.String(), "reason", seen.Reason, "detail", seen.Message)
+		log := c.log.Info
+		if seen.Phase == status.PhaseFailed {
+			log = c.log.Warn
+		}
+		log("service is "+string(seen.Phase), "spec", key.String(), "reason", seen.Reason, "detail", seen.Message)
 		ownFailure := r.serves != "" || seen.Object.Kind == "Job" // A Model only echoes its services.
 		if seen.Phase == status.PhaseFailed && ownFailure {
 			c.countFailure(seen.Reason)

@@ -46,7 +46,7 @@ type State struct {
 
 var (
 	errNoSettings = errors.New("the config or the lock has an error, and every spec depends on it; mend it")
-	errNoSpecs    = errors.New("the input holds no objects; check its path")
+	errNoSpecs    = errors.New("the input holds no objects; check its path, and any file that the log names")
 )
 
 // check is a variable so that a test can make it panic.
