@@ -118,6 +118,7 @@ func (p *planner) judgeDeployment(it *item, c *Consequence) {
 	if c.Restart && !allAtOnce && stopsFirst {
 		c.note("replicas restart one at a time")
 	}
+	noteRevision(it, c)
 
 	before, after := uses.PodOf(it.before), uses.PodOf(it.after)
 	c.GPUs = map[string]int64{}

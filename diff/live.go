@@ -101,6 +101,9 @@ func (p *planner) readLive(ctx context.Context) error {
 	if err := inParallel(ctx, scopes, p.readRendered); err != nil {
 		return err
 	}
+	if err := p.readPrefetchScripts(ctx); err != nil {
+		return err
+	}
 	if err := p.readMissing(ctx); err != nil {
 		return err
 	}
@@ -121,10 +124,12 @@ func (p *planner) ownerNamespaces() []string {
 	return sets.List(namespaces)
 }
 
+// listsByOwner makes one spec cost the same among thousands as alone.
+func (p *planner) listsByOwner() bool { return len(p.owners) <= 2 && !p.options.Prune }
+
 func (p *planner) readRendered(ctx context.Context, in scope) error {
 	selectors := []client.MatchingLabels{{v1alpha1.LabelManagedBy: v1alpha1.FieldManager}}
-	if len(p.owners) <= 2 && !p.options.Prune {
-		// One spec should cost the same among thousands as alone.
+	if p.listsByOwner() {
 		selectors = nil
 		for owner := range p.owners {
 			if owner.namespace == in.namespace && owner.mayHave(in.kind.Kind) {

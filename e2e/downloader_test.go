@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/downloader"
 	"github.com/llmkube/llmkube/internal/relpath"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/testmodel"
@@ -41,15 +42,18 @@ func podOf(t testing.TB, objects []*unstructured.Unstructured, problems v1alpha1
 	return pod
 }
 
-// runScript runs the downloader of revision 1 on this machine, with a folder for its volume.
-func runScript(ctx context.Context, t *testing.T, spec v1alpha1.ModelSpec, secret map[string]string, cache string) (string, error) {
-	model := &v1alpha1.Model{Spec: spec}
-	model.Name = "m"
-	objects, problems := render.Render(render.Input{Models: []*v1alpha1.Model{model}})
-	pod := podOf(t, objects, problems)
-	container := append(pod.InitContainers, pod.Containers...)[0]
-	return testmodel.Downloader(t, container, container.Command[2], cache, secret).Fetch(ctx)
+// scriptRunner runs a script on this machine, in the environment of revision 1 and with a folder for its volume.
+func scriptRunner(script string) testmodel.Fetch {
+	return func(ctx context.Context, t *testing.T, spec v1alpha1.ModelSpec, secret map[string]string, cache string) (string, error) {
+		model := &v1alpha1.Model{Spec: spec}
+		model.Name = "m"
+		objects, problems := render.Render(render.Input{Models: []*v1alpha1.Model{model}})
+		pod := podOf(t, objects, problems)
+		return testmodel.Downloader(t, append(pod.InitContainers, pod.Containers...)[0], script, cache, secret).Fetch(ctx)
+	}
 }
+
+var runScript = scriptRunner(downloader.FrozenScript())
 
 func TestDownloaderFaults(t *testing.T) { testmodel.RunFaults(t, runScript) }
 
@@ -158,6 +162,8 @@ func s3Trial(t *testing.T, fetch testmodel.Fetch) {
 }
 
 func TestDownloaderOnS3(t *testing.T) { s3Trial(t, runScript) }
+
+func TestNewestDownloaderOnS3(t *testing.T) { s3Trial(t, scriptRunner(downloader.Script())) }
 
 func tunnelTo(address string, count *atomic.Int32) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {

@@ -65,7 +65,7 @@ func TestServerRunsWithGeneratedFlags(t *testing.T) {
 	}
 }
 
-// untried values are newer than the llama-server of these tests. docs/runtimes.md lists them.
+// untried values are unknown to the llama-server of these tests. docs/runtimes.md lists them.
 var untried = []string{"longrope", "draft-dflash", "draft-dspark"}
 
 func TestServerParsesEveryGeneratedValue(t *testing.T) {
@@ -73,10 +73,12 @@ func TestServerParsesEveryGeneratedValue(t *testing.T) {
 	fields := schema.CRD(v1alpha1.KindInferenceService).Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties
 	cases := [][2]string{{"mmproj: m.gguf", ""}}
 	for _, strategy := range []string{"layer", "tensor", "row", "pipeline", "none"} {
-		cases = append(cases, [2]string{"hardware: {gpu: {count: 2, layers: 9, sharding: {strategy: " + strategy + ", layerSplit: [0-1, 2-8]}}}", ""})
+		model := "hardware: {gpu: {count: 2, layers: 9, sharding: {strategy: " + strategy + ", layerSplit: [0-1, 2-8]}}}"
+		cases = append(cases, [2]string{model, "image: own, renderRevision: 2"})
 	}
 	for format, field := range map[string]string{
 		"flashAttention: true, cacheTypeK: %[1]s, cacheTypeV: %[1]s": "cacheTypeK",
+		"mode: embedding, pooling: %s":                               "pooling",
 		"ropeScaling: {type: %s}":                                    "ropeScaling",
 		"speculativeDecoding: {type: %s, draftModel: /d.gguf}":       "speculativeDecoding",
 	} {

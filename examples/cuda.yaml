@@ -16,6 +16,7 @@ kind: InferenceService
 metadata:
   name: assistant
 spec:
+  renderRevision: 2
   modelRef: qwen3-8b
   contextSize: 32768
   parallelSlots: 4

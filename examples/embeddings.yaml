@@ -12,9 +12,10 @@ kind: InferenceService
 metadata:
   name: embeddings
 spec:
+  renderRevision: 2
   modelRef: embedder
   mode: embedding
-  uBatchSize: 2048
+  pooling: model
   resources:
     cpu: "2"
     memory: 2Gi

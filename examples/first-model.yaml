@@ -8,3 +8,8 @@ spec:
   resources:
     cpu: "1"
     memory: 1Gi
+---
+apiVersion: inference.llmkube.dev/v1alpha1
+kind: Config
+spec:
+  renderRevision: 2

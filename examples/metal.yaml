@@ -14,6 +14,7 @@ kind: InferenceService
 metadata:
   name: studio-chat
 spec:
+  renderRevision: 2
   modelRef: studio-chat
   contextSize: 8192
   nodeSelector:

@@ -14,6 +14,7 @@ kind: InferenceService
 metadata:
   name: coder
 spec:
+  renderRevision: 2
   modelRef: coder
   scaleToZero:
     ttl: 10m

@@ -20,6 +20,7 @@ kind: InferenceService
 metadata:
   name: coder
 spec:
+  renderRevision: 2
   modelRef: qwen3-32b
   contextSize: 16384
   speculativeDecoding:

@@ -19,6 +19,7 @@ kind: InferenceService
 metadata:
   name: llama-3.1-8b
 spec:
+  renderRevision: 2
   modelRef: llama-3.1-8b
   runtime: vllm
   vllmConfig:

@@ -100,6 +100,7 @@ func (s *server) progressDeadline(startup *corev1.Probe) int32 {
 func (s *server) serving() v1alpha1.Serving {
 	serving := v1alpha1.Serving{
 		Version:      v1alpha1.ServingVersion,
+		Revision:     s.servingRevision(),
 		Format:       s.model.Spec.Format,
 		Quantization: s.model.Spec.Quantization,
 		DefaultCache: s.cache.used && s.spec.ModelCache == nil && s.fleet.config.Cache.ClaimName == "",

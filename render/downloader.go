@@ -35,7 +35,7 @@ func (v *variables) setIf(condition bool, name, value string) {
 	}
 }
 
-func (v *variables) setNetwork(config v1alpha1.DownloadConfig, caVariables ...string) {
+func (v *variables) setNetwork(config v1alpha1.DownloadConfig, caDir string, caVariables ...string) {
 	v.set("HF_ENDPOINT", strings.TrimSuffix(config.HubEndpoint, "/"))
 	// Lower case is the only spelling that curl, Python and Rust all read.
 	v.set("http_proxy", config.Proxy)
@@ -43,7 +43,7 @@ func (v *variables) setNetwork(config v1alpha1.DownloadConfig, caVariables ...st
 	// Servers call their own workers over loopback.
 	v.setIf(config.Proxy != "", "no_proxy", strings.TrimPrefix(config.NoProxy+",localhost,127.0.0.1,::1", ","))
 	for _, name := range caVariables {
-		v.setIf(config.CABundle != nil, name, path.Join(caBundleDir, "ca.crt"))
+		v.setIf(config.CABundle != nil, name, path.Join(caDir, "ca.crt"))
 	}
 }
 
@@ -63,14 +63,19 @@ func (f *fleet) mountCABundle(pod *corev1.PodSpec, container *corev1.Container) 
 // addDownloader adds an init container that fills the cache. If keep is not
 // empty, it may clear all other folders from a cache that is full.
 func (f *fleet) addDownloader(pod *corev1.PodSpec, name string, w *weights, cache corev1.VolumeSource, keep []string) {
-	env := w.sourceEnv(w.Files)
+	env := w.sourceEnv(w.fetched())
 	env.set("FETCH_DIR", path.Join(v1alpha1.CacheMountPath, w.Folder()))
 	env.set("FETCH_SEED", w.dir)
 	env.setIf(w.renamed() && len(w.Files) == 1, "FETCH_RENAMED", "true")
 	env.setIf(w.refreshes(), "FETCH_REFRESH", "true")
 	env.setIf(w.locked != nil, "FETCH_HINT", v1alpha1.LockHint)
 	env.set("FETCH_KEEP", strings.Join(keep, " "))
-	env.setNetwork(f.config.Downloads, "CURL_CA_BUNDLE")
+	if w.hasNewestScript() {
+		env.setFormat(w)
+		env.setNetwork(f.config.Downloads, caBundleDir, "FETCH_CA")
+	} else {
+		env.setNetwork(f.config.Downloads, caBundleDir, "CURL_CA_BUNDLE")
+	}
 
 	container := f.scriptContainer(name, env, pod)
 	if secret := w.model.Spec.SourceSecretRef; secret != nil {
@@ -78,6 +83,7 @@ func (f *fleet) addDownloader(pod *corev1.PodSpec, name string, w *weights, cach
 	}
 	mount(pod, &container, corev1.VolumeMount{Name: v1alpha1.CacheVolume, MountPath: v1alpha1.CacheMountPath}, cache)
 	f.mountCABundle(pod, &container)
+	w.mountScript(pod, &container)
 	pod.InitContainers = append(pod.InitContainers, container)
 }
 
@@ -89,7 +95,7 @@ func (w *weights) sourceEnv(files []string) (env variables) {
 	env.set("FETCH_PREFIX", w.escapedDir())
 	env.setIf(len(files) == 0 && w.Dir != "", "FETCH_FOLDER", w.Dir+"/")
 	env.set("FETCH_QUERY", w.Source.Query)
-	env.set("FETCH_FILES", w.fileLines(files))
+	env.setFiles(w.fileLines(files))
 	return env
 }
 
@@ -99,8 +105,12 @@ func (f *fleet) addVerifier(pod *corev1.PodSpec, name string, w *weights) {
 	env.set("FETCH_KIND", "verify")
 	env.set("FETCH_FILES", w.fileLines(w.Files[:1]))
 	env.set("FETCH_DIR", w.dir)
+	if w.hasNewestScript() {
+		env.setFormat(w)
+	}
 	container := f.scriptContainer(name, env, pod)
 	w.mountSource(pod, &container)
+	w.mountScript(pod, &container)
 	pod.InitContainers = append(pod.InitContainers, container)
 }
 
@@ -116,7 +126,7 @@ func (f *fleet) scriptContainer(name string, env variables, pod *corev1.PodSpec)
 			corev1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
 			corev1.ResourceMemory: *resource.NewQuantity(32<<20, resource.BinarySI),
 		}},
-		SecurityContext:          downloaderSecurity(pod.SecurityContext),
+		SecurityContext:          f.downloaderSecurity(pod.SecurityContext),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 }

@@ -33,7 +33,7 @@ var samples = map[string]string{
 	"autoscaling.metrics": "[{type: Resource, name: cpu, targetAverageUtilization: 50}]", "rolloutPolicy.idleTimeoutSeconds": "7",
 	"vllmConfig.hfTokenSecretRef": "{name: a, key: a}", "sglangConfig.hfTokenSecretRef": "{name: a, key: a}",
 	"tgiConfig.hfTokenSecretRef": "{name: a, key: a}", "personaPlexConfig.hfTokenSecretRef": "{name: a, key: a}",
-	"scaleToZero.ttl": "7s", "maxIdleTTL": "7s", "vllmConfig.maxModelLen": "7", "downloads.hubEndpoint": "https://a.example", "downloads.proxy": "http://a.example",
+	"renderRevision": "2", "scaleToZero.ttl": "7s", "maxIdleTTL": "7s", "vllmConfig.maxModelLen": "7", "downloads.hubEndpoint": "https://a.example", "downloads.proxy": "http://a.example",
 }
 
 // contexts holds what a block needs before its other fields can act.
@@ -64,7 +64,7 @@ var bases = []struct{ model, service string }{
 }
 
 // alreadySo lists fields that, in some of the bases, only ask for what is the case anyway.
-var alreadySo = []string{"skipModelInit", "hardware.gpu.enabled", "resources.gpu"}
+var alreadySo = []string{"renderRevision", "skipModelInit", "hardware.gpu.enabled", "resources.gpu"}
 
 func parse(t *testing.T, text string) (value any) {
 	if err := yaml.Unmarshal([]byte(text), &value); err != nil {

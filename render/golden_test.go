@@ -19,7 +19,11 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-var script = regexp.MustCompile(`(?s)\|\n +set -u\n.*?wait "\$!"`)
+var (
+	frozenScript = regexp.MustCompile(`(?s)\|\n +set -u\n.*?wait "\$!"`)
+	// newestScript is in no template, and so may change.
+	newestScript = regexp.MustCompile(`(?s)download\.sh: \|\n.*?\n    wait "\$!"`)
+)
 
 // A change to a golden file restarts users' pods when they upgrade.
 func TestGolden(t *testing.T) {
@@ -35,7 +39,8 @@ func TestGolden(t *testing.T) {
 		if err := ui.WriteYAML(&output, objects); err != nil || problems.HasErrors() {
 			t.Fatal(input, err, problems)
 		}
-		got := script.ReplaceAllString(output.String(), fmt.Sprintf("download.sh %.8x", sha256.Sum256([]byte(downloader.FrozenScript()))))
+		got := frozenScript.ReplaceAllString(output.String(), fmt.Sprintf("download.sh %.8x", sha256.Sum256([]byte(downloader.FrozenScript()))))
+		got = newestScript.ReplaceAllString(got, "download.sh: the newest")
 		golden := strings.TrimSuffix(input, ".yaml") + ".golden"
 		if *update {
 			if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {

@@ -20,11 +20,11 @@ func (f *fleet) headroomObjects(headroom *v1alpha1.Headroom) []object {
 	spec, name := headroom.Spec, headroom.Name+v1alpha1.HeadroomSuffix
 	pod := corev1.PodSpec{
 		Containers: []corev1.Container{{
-			Name: "placeholder", Image: f.defaultImage(pauseImage), SecurityContext: downloaderSecurity(nil),
+			Name: "placeholder", Image: f.defaultImage(pauseImage), SecurityContext: f.downloaderSecurity(nil),
 			Resources: corev1.ResourceRequirements{Requests: spec.Resources, Limits: spec.Resources},
 		}},
 		NodeSelector: spec.NodeSelector, Tolerations: slices.Clone(spec.Tolerations), PriorityClassName: v1alpha1.HeadroomClass,
-		SecurityContext: podSecurity(nil), AutomountServiceAccountToken: new(false), TerminationGracePeriodSeconds: new(int64(0)),
+		SecurityContext: f.podSecurity(nil), AutomountServiceAccountToken: new(false), TerminationGracePeriodSeconds: new(int64(0)),
 	}
 	for _, device := range slices.Sorted(maps.Keys(spec.Resources)) {
 		if strings.Contains(string(device), "/") {

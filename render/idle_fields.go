@@ -36,6 +36,7 @@ func (s *server) check() {
 	}
 	s.checkHardwareFields()
 	s.checkSourceFields()
+	s.checkOwnership()
 	s.checkOverriddenFields()
 	s.checkLifecycleFields()
 	s.checkSleep()

@@ -36,6 +36,11 @@ var hostFields = []string{
 // hostService returns the part of the spec that a host acts on, and reports the rest.
 func (s *server) hostService() v1alpha1.InferenceServiceSpec {
 	spec := *s.spec
+	// A host knows no revisions, so it is told what this one comes to.
+	spec.RenderRevision = nil
+	if s.runtime != mlx {
+		spec.BatchSize, spec.UBatchSize = s.llamaBatches()
+	}
 	value := reflect.ValueOf(&spec).Elem()
 	for _, field := range reflect.VisibleFields(value.Type()) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -73,7 +78,8 @@ func (s *server) checkMetal() {
 // metalObjects are a Service with no selector, whose endpoints the hosts publish, and the spec for them.
 func (s *server) metalObjects() []object {
 	s.arguments() // for its checks
-	spec := v1alpha1.HostSpec{Version: v1alpha1.HostFormatVersion, Service: s.hostService()}
+	spec := v1alpha1.HostSpec{Service: s.hostService()}
+	spec.Version = spec.LeastVersion()
 	for _, w := range s.allWeights() {
 		spec.Models = append(spec.Models, v1alpha1.HostModel{Name: w.model.Name, Spec: w.model.Spec, Locked: w.locked})
 	}

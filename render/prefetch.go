@@ -53,27 +53,35 @@ func (f *fleet) prefetched() []*v1alpha1.Model {
 }
 
 func (f *fleet) prefetchObjects(model *v1alpha1.Model, servers []*server) []object {
-	var objects []object
 	claim := cmp.Or(f.config.Cache.ClaimName, prefetchName(model))
 	pod := corev1.PodSpec{
 		RestartPolicy: corev1.RestartPolicyNever, EnableServiceLinks: new(false),
-		SecurityContext: podSecurity(nil), Tolerations: model.Spec.PrefetchTolerations,
+		SecurityContext: f.podSecurity(nil), Tolerations: model.Spec.PrefetchTolerations,
 	}
+	fixOwnership := f.config.Cache.FixOwnership
 	// On node-local storage the Job decides where the weights lie, so it goes where their server can.
 	if i := slices.IndexFunc(servers, func(s *server) bool { return s.model == model && s.cache.claim == claim }); i >= 0 {
 		s := servers[i]
+		fixOwnership = s.fixesOwnership()
 		pod.NodeSelector, pod.Tolerations = s.nodeSelector(), slices.Concat(pod.Tolerations, s.tolerations())
-		pod.SecurityContext, pod.ImagePullSecrets = podSecurity(s.spec.PodSecurityContext), s.spec.ImagePullSecrets
+		pod.SecurityContext, pod.ImagePullSecrets = f.podSecurity(s.spec.PodSecurityContext), s.spec.ImagePullSecrets
 		if nodes := orZero(s.spec.Affinity).NodeAffinity; nodes != nil {
 			pod.Affinity = &corev1.Affinity{NodeAffinity: nodes}
 		}
 	}
-	f.addDownloader(&pod, v1alpha1.DownloaderContainer, f.resolveWeights(model), claimVolume(claim), nil)
+	w, scriptName := f.resolveWeights(model), prefetchName(model)+"-script"
+	w.setRevision(f.prefetchRevision(w), scriptName)
+	f.addDownloader(&pod, v1alpha1.DownloaderContainer, w, claimVolume(claim), nil)
 	pod.Containers, pod.InitContainers = pod.InitContainers, nil
+	if fixOwnership {
+		f.fixOwnership(&pod, claim)
+	}
+	objects := scriptObjects(inheritMeta(&model.ObjectMeta, scriptName, prefetchLabel(model)), &pod)
 
 	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: prefetchLabel(model)}, Spec: pod}
 	if f.config.Cache.ClaimName == "" {
-		objects = append(objects, f.claim(inheritMeta(&model.ObjectMeta, claim, prefetchLabel(model)), cmp.Or(f.config.Cache.Size, claimSize(lockedSize(f.resolveWeights(model))))))
+		size := cmp.Or(f.config.Cache.Size, claimSize(lockedSize(w)))
+		objects = append(objects, f.claim(inheritMeta(&model.ObjectMeta, claim, prefetchLabel(model)), size))
 		if f.config.Cache.AccessMode != string(corev1.ReadWriteMany) {
 			keepWithPrefetchClaim(&template, model)
 		}

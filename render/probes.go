@@ -49,13 +49,16 @@ func override(base corev1.Probe, own *corev1.Probe) *corev1.Probe {
 }
 
 // lifecycle delays SIGTERM, on which model servers drop their requests, until the
-// last connection has closed. Watching the sockets needs no metrics and no API key.
+// last connection has closed, or from revision 2 until the last request has ended.
 func (s *server) lifecycle() *corev1.Lifecycle {
 	if s.runtime.drainsItself {
 		return sleepBeforeStop()
 	}
 	script := fmt.Sprintf("sleep %d; while grep -qsE ':%04X [0-9A-F]+:[0-9A-F]{4} 01 ' /proc/net/tcp /proc/net/tcp6; do sleep 1; done",
 		unregisterSeconds, s.port)
+	if s.revision >= revision2 && len(s.runtime.gauges) > 0 {
+		script = s.drainRequests()
+	}
 	return &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", script}}}}
 }
 

@@ -93,7 +93,7 @@ func (f *fleet) routerObjects(router *v1alpha1.ModelRouter, servers []*server) [
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta(),
 		Data: map[string]string{routerFile: string(text) + "\n"},
 	})
-	pod := routerPod(router, f.pin(image))
+	pod := f.routerPod(router, f.pin(image))
 	if _, wakes := objects[0].(*corev1.ServiceAccount); wakes {
 		pod.ServiceAccountName, pod.AutomountServiceAccountToken = name, nil
 	}
@@ -122,7 +122,7 @@ func helperDeployment(meta metav1.ObjectMeta, role string, replicas *int32, pod 
 	}
 }
 
-func routerPod(router *v1alpha1.ModelRouter, image string) corev1.PodSpec {
+func (f *fleet) routerPod(router *v1alpha1.ModelRouter, image string) corev1.PodSpec {
 	proxy := &router.Spec.Proxy
 	probe := func(path string, period int32) *corev1.Probe {
 		get := &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(portName)}
@@ -132,7 +132,7 @@ func routerPod(router *v1alpha1.ModelRouter, image string) corev1.PodSpec {
 		Name: "router", Image: image, ImagePullPolicy: pullPolicy(image),
 		Args:           []string{"router", "--resolved", path.Join(routerDir, routerFile), "--listen", fmt.Sprint(":", routerPort)},
 		Ports:          []corev1.ContainerPort{{Name: portName, ContainerPort: routerPort, Protocol: corev1.ProtocolTCP}},
-		ReadinessProbe: probe("/readyz", 2), LivenessProbe: probe("/healthz", 20), SecurityContext: downloaderSecurity(nil),
+		ReadinessProbe: probe("/readyz", 2), LivenessProbe: probe("/healthz", 20), SecurityContext: f.downloaderSecurity(nil),
 		Resources: *cmp.Or(proxy.Resources, &corev1.ResourceRequirements{
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("128Mi")},
 		}),
@@ -156,7 +156,7 @@ func routerPod(router *v1alpha1.ModelRouter, image string) corev1.PodSpec {
 	return corev1.PodSpec{
 		Containers: []corev1.Container{container}, Volumes: volumes,
 		NodeSelector: proxy.NodeSelector, ImagePullSecrets: proxy.ImagePullSecrets,
-		SecurityContext: podSecurity(nil), EnableServiceLinks: new(false), AutomountServiceAccountToken: new(false),
+		SecurityContext: f.podSecurity(nil), EnableServiceLinks: new(false), AutomountServiceAccountToken: new(false),
 		// No stream outlasts this.
 		TerminationGracePeriodSeconds: new(int64(proxy.Timeout().Seconds()) + 30),
 	}

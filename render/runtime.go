@@ -34,6 +34,10 @@ type runtime struct {
 	gauges []string
 	// counters move with every request.
 	counters []string
+	// lazyGauges are missing until there is something to count.
+	lazyGauges bool
+	// slotsFlag sets the most requests that run at once.
+	slotsFlag string
 	// modelsPath is set if the server holds several models, and reports gauges for each.
 	modelsPath string
 

@@ -39,6 +39,7 @@ func llamaCpp() runtime {
 		fields:         slices.Concat(llamaFields, []string{"mode", "bindAddress", "mmproj", "layers", "sharding"}),
 		gauges:         []string{"llamacpp:requests_processing", "llamacpp:requests_deferred"},
 		counters:       []string{"llamacpp:n_decode_total", "llamacpp:prompt_tokens_total", "llamacpp:tokens_predicted_total"},
+		slotsFlag:      "--parallel",
 		cacheVariables: []string{"LLAMA_CACHE"},
 		anyUser:        true, deafWhileLoading: true,
 	}
@@ -77,8 +78,9 @@ func (s *server) llamaServerFlags(f *flags) {
 	s.llamaGPUFlags(f)
 	f.int("--ctx-size", spec.ContextSize)
 	f.int("--parallel", spec.ParallelSlots)
-	f.int("--batch-size", spec.BatchSize)
-	f.int("--ubatch-size", spec.UBatchSize)
+	batch, microBatch := s.llamaBatches()
+	f.int("--batch-size", batch)
+	f.int("--ubatch-size", microBatch)
 	f.text("--flash-attn", s.flashAttention())
 	f.toggle("--jinja", spec.Jinja)
 	f.text("--cache-type-k", cmp.Or(spec.CacheTypeCustomK, spec.CacheTypeK))
@@ -97,16 +99,11 @@ func (s *server) llamaServerFlags(f *flags) {
 	f.text("--rope-scale", rope.Factor)
 	f.int("--yarn-orig-ctx", rope.OriginalContext)
 	s.llamaDraftFlags(f)
-	if pooling := map[string]string{"embedding": "last", "rerank": "rank"}[spec.Mode]; pooling != "" {
-		f.on("--reranking", spec.Mode == "rerank")
-		f.add("--embedding")
-		f.add("--pooling", pooling)
-		// The prompt cache would grow to 8 GiB, and no embedding request can use it.
-		f.add("--cache-ram", "0")
-	}
+	s.llamaModeFlags(f)
 	f.add("--metrics")
 	s.checkValueCache()
 	s.checkLlamaSyntax()
+	s.checkLlamaValues()
 }
 
 func (s *server) flashAttention() string {
@@ -130,7 +127,6 @@ func (s *server) llamaGPUFlags(f *flags) {
 	f.int("--n-gpu-layers", &layers)
 
 	sharding := orZero(s.gpu.spec.Sharding)
-	mode := cmp.Or(map[string]string{"tensor": "row", "pipeline": "layer"}[sharding.Strategy], sharding.Strategy, "layer")
 	// Claims do not say how many devices they bring.
 	claimed := s.gpu.count == 0 && s.gpu.present() && s.gpu.spec.Sharding != nil
 	if s.gpu.count < 2 && !claimed {
@@ -139,6 +135,7 @@ func (s *server) llamaGPUFlags(f *flags) {
 		}
 		return
 	}
+	mode := s.splitMode(sharding.Strategy)
 	f.add("--split-mode", mode)
 	if mode != "none" {
 		f.text("--tensor-split", s.tensorSplit(sharding.LayerSplit))
@@ -214,7 +211,7 @@ func (s *server) checkValueCache() {
 	case s.spec.CacheTypeCustomV != "":
 		field, cacheType = "spec.cacheTypeCustomV", s.spec.CacheTypeCustomV
 	}
-	if slices.Contains([]string{"", "f16", "f32", "bf16"}, cacheType) {
+	if !isQuantized(cacheType) {
 		return
 	}
 	flash, stated := s.flashAttention(), s.spec.FlashAttention != nil

@@ -9,7 +9,7 @@ import (
 // llama.cpp's router mode serves every model in a folder, loading each on demand.
 func init() {
 	router := llamaCpp()
-	router.name, router.modelsPath = "llamacpp-router", "/models"
+	router.name, router.modelsPath, router.lazyGauges = "llamacpp-router", "/models", true
 	router.fields = slices.DeleteFunc(router.fields, func(field string) bool { return field == "mmproj" })
 	router.flags = func(s *server, f *flags) {
 		dir := v1alpha1.CacheMountPath

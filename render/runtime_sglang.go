@@ -16,13 +16,14 @@ import (
 func init() {
 	register(runtime{
 		name: "sglang", container: "sglang", port: 30000, healthPath: "/health",
-		images:   map[backend]string{backendCUDA: "docker.io/lmsysorg/sglang:v0.5.15.post1-cu129"},
-		command:  []string{"python3", "-m", "sglang.launch_server"},
-		flags:    (*server).sglangFlags,
-		syntax:   serverargs.SGLang,
-		fields:   []string{"sglangConfig", "mode", "bindAddress"},
-		gauges:   []string{"sglang:num_running_reqs", "sglang:num_queue_reqs"},
-		counters: []string{"sglang:prompt_tokens_total", "sglang:generation_tokens_total"},
+		images:    map[backend]string{backendCUDA: "docker.io/lmsysorg/sglang:v0.5.15.post1-cu129"},
+		command:   []string{"python3", "-m", "sglang.launch_server"},
+		flags:     (*server).sglangFlags,
+		syntax:    serverargs.SGLang,
+		fields:    []string{"sglangConfig", "mode", "bindAddress"},
+		gauges:    []string{"sglang:num_running_reqs", "sglang:num_queue_reqs"},
+		counters:  []string{"sglang:prompt_tokens_total", "sglang:generation_tokens_total"},
+		slotsFlag: "--max-running-requests",
 		token: func(spec *v1alpha1.InferenceServiceSpec) *corev1.SecretKeySelector {
 			return orZero(spec.SGLangConfig).HFTokenSecretRef
 		},
@@ -71,7 +72,7 @@ func (s *server) sglangFlags(f *flags) {
 	f.list("--lora-target-modules", config.LoRATargetModules)
 	f.int("--max-lora-rank", config.MaxLoRARank)
 	s.sglangSpeculation(f, config.Speculative)
-	f.on("--is-embedding", s.spec.Mode == "embedding" || s.spec.Mode == "rerank")
+	f.on("--is-embedding", s.sglangPools(config.ChatTemplate))
 	f.add("--enable-metrics")
 	if config.ToolCallParser == "functionary" {
 		s.rejectValue(sglangField+".toolCallParser", config.ToolCallParser, "use the parser of the model's family")

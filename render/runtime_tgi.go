@@ -11,12 +11,14 @@ func init() {
 	const image = "ghcr.io/huggingface/text-generation-inference:3.3.7"
 	register(runtime{
 		name: "tgi", container: "tgi", port: 80, healthPath: "/health",
-		images:   map[backend]string{backendCUDA: image, backendROCm: image + "-rocm", backendIntel: image + "-intel-xpu"},
-		flags:    (*server).tgiFlags,
-		syntax:   serverargs.TGI,
-		fields:   []string{"tgiConfig", "bindAddress"},
-		gauges:   []string{"tgi_batch_current_size", "tgi_queue_size"},
-		counters: []string{"tgi_request_count"},
+		images:     map[backend]string{backendCUDA: image, backendROCm: image + "-rocm", backendIntel: image + "-intel-xpu"},
+		flags:      (*server).tgiFlags,
+		syntax:     serverargs.TGI,
+		fields:     []string{"tgiConfig", "bindAddress"},
+		gauges:     []string{"tgi_batch_current_size", "tgi_queue_size"},
+		counters:   []string{"tgi_request_count"},
+		lazyGauges: true,
+		slotsFlag:  "--max-batch-size",
 		token: func(spec *v1alpha1.InferenceServiceSpec) *corev1.SecretKeySelector {
 			return orZero(spec.TGIConfig).HFTokenSecretRef
 		},

@@ -18,12 +18,13 @@ func init() {
 			backendCUDA: "docker.io/vllm/vllm-openai:v0.25.1",
 			backendROCm: "docker.io/vllm/vllm-openai-rocm:v0.25.1",
 		},
-		command:  []string{"vllm", "serve"},
-		flags:    (*server).vllmFlags,
-		syntax:   serverargs.VLLM,
-		fields:   []string{"vllmConfig", "parallelSlots", "mode", "bindAddress"},
-		gauges:   []string{"vllm:num_requests_running", "vllm:num_requests_waiting"},
-		counters: []string{"vllm:prompt_tokens_total", "vllm:generation_tokens_total"},
+		command:   []string{"vllm", "serve"},
+		flags:     (*server).vllmFlags,
+		syntax:    serverargs.VLLM,
+		fields:    []string{"vllmConfig", "parallelSlots", "mode", "bindAddress"},
+		gauges:    []string{"vllm:num_requests_running", "vllm:num_requests_waiting"},
+		counters:  []string{"vllm:prompt_tokens_total", "vllm:generation_tokens_total"},
+		slotsFlag: "--max-num-seqs",
 		token: func(spec *v1alpha1.InferenceServiceSpec) *corev1.SecretKeySelector {
 			return orZero(spec.VLLMConfig).HFTokenSecretRef
 		},
@@ -62,8 +63,9 @@ func (s *server) vllmFlags(f *flags) {
 	f.int("--cpu-offload-gb", config.CPUOffloadGB)
 	f.float("--gpu-memory-utilization", config.GPUMemoryUtilization)
 	f.text("--speculative-config", s.vllmSpeculation(config.Speculative))
-	if s.spec.Mode == "embedding" || s.spec.Mode == "rerank" {
+	if s.pools() {
 		f.add("--runner", "pooling")
+		s.checkVLLMReranker()
 	}
 	if config.Quantization == "squeezellm" {
 		s.rejectValue(field+".quantization", config.Quantization, "use awq, gptq or fp8 weights")

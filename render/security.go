@@ -14,7 +14,7 @@ const (
 )
 
 func (s *server) podSecurity() *corev1.PodSecurityContext {
-	security := podSecurity(s.spec.PodSecurityContext)
+	security := s.fleet.podSecurity(s.spec.PodSecurityContext)
 	const firstPort = "net.ipv4.ip_unprivileged_port_start"
 	stated := slices.ContainsFunc(security.Sysctls, func(sysctl corev1.Sysctl) bool { return sysctl.Name == firstPort })
 	if s.port < 1024 && !stated {
@@ -24,9 +24,11 @@ func (s *server) podSecurity() *corev1.PodSecurityContext {
 	return security
 }
 
-func podSecurity(own *corev1.PodSecurityContext) *corev1.PodSecurityContext {
+func (f *fleet) podSecurity(own *corev1.PodSecurityContext) *corev1.PodSecurityContext {
 	security := cmp.Or(own.DeepCopy(), &corev1.PodSecurityContext{})
-	security.FSGroup = cmp.Or(security.FSGroup, new(cacheGroup))
+	if !f.config.RunAsAssignedUser {
+		security.FSGroup = cmp.Or(security.FSGroup, new(cacheGroup))
+	}
 	security.FSGroupChangePolicy = cmp.Or(security.FSGroupChangePolicy, new(corev1.FSGroupChangeOnRootMismatch))
 	security.SeccompProfile = cmp.Or(security.SeccompProfile, &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
 	return security
@@ -39,15 +41,15 @@ func (s *server) serverSecurity() *corev1.SecurityContext {
 	}
 	security := withoutPrivileges(own)
 	if s.spec.Image == "" && s.runtime.anyUser {
-		runAsCacheUser(security, s.spec.PodSecurityContext)
+		s.fleet.runAsCacheUser(security, s.spec.PodSecurityContext)
 	}
 	return security
 }
 
-func downloaderSecurity(pod *corev1.PodSecurityContext) *corev1.SecurityContext {
+func (f *fleet) downloaderSecurity(pod *corev1.PodSecurityContext) *corev1.SecurityContext {
 	security := withoutPrivileges(nil)
 	security.ReadOnlyRootFilesystem = new(true)
-	runAsCacheUser(security, pod)
+	f.runAsCacheUser(security, pod)
 	return security
 }
 
@@ -64,16 +66,17 @@ func withoutPrivileges(own *corev1.SecurityContext) *corev1.SecurityContext {
 	return security
 }
 
-// runAsCacheUser picks an unprivileged user, unless the spec picks one.
-func runAsCacheUser(security *corev1.SecurityContext, own *corev1.PodSecurityContext) {
+// runAsCacheUser picks an unprivileged user, unless the spec or the cluster picks one.
+func (f *fleet) runAsCacheUser(security *corev1.SecurityContext, own *corev1.PodSecurityContext) {
 	pod := orZero(own)
-	if security.RunAsUser == nil && pod.RunAsUser == nil {
+	if security.RunAsUser == nil && pod.RunAsUser == nil && !f.config.RunAsAssignedUser {
 		security.RunAsUser = new(cacheUser)
 		if pod.RunAsGroup == nil {
 			security.RunAsGroup = cmp.Or(security.RunAsGroup, new(cacheGroup))
 		}
 	}
-	if security.RunAsNonRoot == nil && *cmp.Or(security.RunAsUser, pod.RunAsUser) != 0 {
+	user := cmp.Or(security.RunAsUser, pod.RunAsUser)
+	if security.RunAsNonRoot == nil && (user == nil || *user != 0) {
 		security.RunAsNonRoot = new(true)
 	}
 }

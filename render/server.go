@@ -34,6 +34,8 @@ type server struct {
 	metal bool
 	cache cache
 	port  int32
+
+	revision revision
 }
 
 func (f *fleet) newServer(service *v1alpha1.InferenceService, origin v1alpha1.Ref, model, draft *v1alpha1.Model) *server {
@@ -53,6 +55,10 @@ func (f *fleet) newServer(service *v1alpha1.InferenceService, origin v1alpha1.Re
 	kind := orZero(s.spec.SpeculativeDecoding).Type
 	if draft != nil && s.runtime.reads("speculativeDecoding") && kind != "none" && kind != "disabled" {
 		s.draft = s.stage(draft, "draft-source")
+	}
+	s.revision = f.revisionOf(s.spec.RenderRevision, s.allWeights()...)
+	for _, w := range s.allWeights() {
+		w.setRevision(s.revision, s.scriptName())
 	}
 	s.cache = s.resolveCache()
 	s.port = s.resolvePort()
@@ -87,7 +93,9 @@ func (s *server) objects() []object {
 	if s.spec.Autoscaling != nil {
 		objects = append(objects, s.autoscaler())
 	}
-	return append(objects, s.deployment(), s.kubeService())
+	deployment := s.deployment()
+	objects = append(objects, scriptObjects(s.meta(s.scriptName()), &deployment.Spec.Template.Spec)...)
+	return append(objects, deployment, s.kubeService())
 }
 
 func (s *server) meta(name string) metav1.ObjectMeta {

@@ -49,7 +49,7 @@ func (s *server) sourceChecks() (checks []corev1.Container) {
 func (s *server) mountCheck(pod *corev1.PodSpec, w *weights) corev1.Container {
 	var env variables
 	env.set("FETCH_KIND", "verify")
-	env.set("FETCH_FILES", w.fileLines(w.Files))
+	env.setFiles(w.fileLines(w.Files))
 	env.set("FETCH_DIR", w.dir)
 	env.setFormat(w)
 	check := s.fleet.scriptContainer("", env, pod)

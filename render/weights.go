@@ -41,6 +41,8 @@ type weights struct {
 	locked *v1alpha1.LockedModel
 	// forLlama is set if llama.cpp loads them.
 	forLlama bool
+	// scriptConfigMap is empty where the frozen script serves.
+	scriptConfigMap string
 }
 
 // resolveWeights describes a validated Model as the downloader would fetch it.
@@ -131,7 +133,7 @@ func (w *weights) downloads() []v1alpha1.Download {
 	case w.delivery == selfFetched:
 		return []v1alpha1.Download{{Key: digest(w.location()+"@"+w.hubRevision()+strings.Join(w.listed(), " "), 16), Bytes: w.locked.Size()}}
 	}
-	whole := v1alpha1.Download{Key: w.Key, Pin: w.Pin(), Refresh: w.refreshes(), Bytes: w.locked.Size()}
+	whole := v1alpha1.Download{Key: w.Key, Pin: w.Pin(), Refresh: w.refreshes(), Bytes: w.fetchedBytes()}
 	if len(w.listed()) == 0 {
 		return []v1alpha1.Download{whole}
 	}
@@ -164,6 +166,7 @@ func (s *server) attachWeights(pod *corev1.PodSpec) {
 		switch w.delivery {
 		case selfFetched:
 			s.fleet.mountCABundle(pod, server)
+			s.joinAuthorities(pod, server)
 		case downloaded:
 			s.fleet.addDownloader(pod, name, w, s.cacheVolume(), s.foldersToKeep())
 			if w.Pin() != "" {
@@ -176,6 +179,9 @@ func (s *server) attachWeights(pod *corev1.PodSpec) {
 				s.fleet.addVerifier(pod, name, w)
 			}
 		}
+	}
+	if s.fixesOwnership() {
+		s.fleet.fixOwnership(pod, s.cache.claim)
 	}
 }
 
@@ -219,7 +225,7 @@ func (s *server) weightsEnv() []corev1.EnvVar {
 		for _, name := range s.runtime.cacheVariables {
 			env.set(name, path.Join(v1alpha1.CacheMountPath, "hub"))
 		}
-		env.setNetwork(s.fleet.config.Downloads, "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+		env.setNetwork(s.fleet.config.Downloads, s.authoritiesDir(), "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 	}
 	if token != nil {
 		env = append(env, corev1.EnvVar{Name: "HF_TOKEN", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: token}})

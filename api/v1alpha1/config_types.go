@@ -20,6 +20,12 @@ type Config struct {
 
 // ConfigSpec holds the settings.
 type ConfigSpec struct {
+	// The revision of llmkube's pod templates, for lone Models and for services that state none.
+	// Default 1; the newest is 2. Changing it restarts pods.
+	// +kubebuilder:validation:Minimum=1
+	RenderRevision *int32 `json:"renderRevision,omitempty"`
+	// Leave the user and `fsGroup` of all pods to the cluster, as OpenShift requires.
+	RunAsAssignedUser bool `json:"runAsAssignedUser,omitempty"`
 	// Replaces the registry of every default image, such as `registry.internal/mirror`.
 	Registry string `json:"registry,omitempty"`
 	// Where weights are kept, unless a service's `modelCache` says otherwise.
@@ -46,6 +52,8 @@ type CacheConfig struct {
 	// with several replicas get a claim too. Default `ReadWriteOnce`.
 	// +kubebuilder:validation:Enum=ReadWriteOnce;ReadWriteMany
 	AccessMode string `json:"accessMode,omitempty"`
+	// For storage that ignores `fsGroup`: an init container that runs as root opens each claim to that group.
+	FixOwnership bool `json:"fixOwnership,omitempty"`
 }
 
 // DownloadConfig applies to the downloader, and to servers that fetch their own weights.
@@ -56,7 +64,7 @@ type DownloadConfig struct {
 	Proxy string `json:"proxy,omitempty"`
 	// Hosts to reach without the proxy, separated by commas.
 	NoProxy string `json:"noProxy,omitempty"`
-	// The certificate authorities to trust, in place of the image's.
+	// The certificate authorities to trust besides the public ones. In render revision 1 they replace those.
 	CABundle *CABundle `json:"caBundle,omitempty"`
 }
 

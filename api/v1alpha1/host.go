@@ -21,6 +21,9 @@ const (
 	HostFormatVersion = 1
 )
 
+// hostFormatWithPooling is the version of a HostSpec that states pooling, which an older host would ignore.
+const hostFormatWithPooling = 2
+
 // HostSpec is all that a Metal host is told of a service.
 // +kubebuilder:object:generate=false
 type HostSpec struct {
@@ -63,7 +66,7 @@ func ParseHostSpec(text string) (*HostSpec, error) {
 	}
 	spec := &HostSpec{}
 	switch err := json.Unmarshal([]byte(text), spec); {
-	case spec.Version > HostFormatVersion:
+	case spec.Version > hostFormatWithPooling:
 		return nil, fmt.Errorf("the spec has format %d; upgrade llmkube here", spec.Version)
 	case err != nil || spec.Version < 1 || len(spec.Models) == 0:
 		return nil, errors.New("the ConfigMap holds no spec that llmkube rendered")
@@ -75,6 +78,14 @@ func ParseHostSpec(text string) (*HostSpec, error) {
 func HostStatusOf(annotations map[string]string) (status HostStatus) {
 	_ = json.Unmarshal([]byte(annotations[AnnotationHostStatus]), &status)
 	return status
+}
+
+// LeastVersion returns the oldest format that can hold the spec, so that older hosts serve all that they can.
+func (h *HostSpec) LeastVersion() int {
+	if h.Service.Pooling != "" {
+		return hostFormatWithPooling
+	}
+	return HostFormatVersion
 }
 
 // Replicas returns how many hosts should run the service.

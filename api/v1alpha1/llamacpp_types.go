@@ -14,9 +14,12 @@ type LlamaOptions struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=16384
 	BatchSize *int32 `json:"batchSize,omitempty"`
-	// llama.cpp: `--ubatch-size`.
+	// llama.cpp: `--ubatch-size`, which bounds an input to embed or rerank. From render revision 2 it then follows the context.
 	// +kubebuilder:validation:Minimum=1
 	UBatchSize *int32 `json:"uBatchSize,omitempty"`
+	// llama.cpp: `--pooling` in mode `embedding`; `model` leaves it to the GGUF. Default `last`. Changing it changes the vectors.
+	// +kubebuilder:validation:Enum=model;mean;cls;last
+	Pooling string `json:"pooling,omitempty"`
 	// llama.cpp: `--flash-attn on` or `off`. If unset, the server decides.
 	FlashAttention *bool `json:"flashAttention,omitempty"`
 	// llama.cpp: `--jinja` or `--no-jinja`.
@@ -57,7 +60,7 @@ type LlamaOptions struct {
 
 // RopeScaling stretches the context.
 type RopeScaling struct {
-	// `--rope-scaling`.
+	// `--rope-scaling`. The default images lack `longrope`.
 	// +kubebuilder:validation:Enum=linear;yarn;longrope
 	Type string `json:"type"`
 	// `--rope-scale`, a number in quotes such as `"2.0"`.

@@ -52,6 +52,8 @@ type Architecture struct {
 	Name string `json:"name"`
 	// Unusual names a feature that the other facts do not describe, if there is one.
 	Unusual string `json:"unusual,omitempty"`
+	// Pooling is what a GGUF for embeddings declares: none, mean, cls, last or rank.
+	Pooling string `json:"pooling,omitempty"`
 
 	Layers        int64 `json:"layers,omitempty"`
 	Width         int64 `json:"width,omitempty"`

@@ -101,7 +101,7 @@ type GPU struct {
 
 // Sharding spreads a model over GPUs.
 type Sharding struct {
-	// `--split-mode`; `tensor` means `row` and `pipeline` means `layer`. Default `layer`.
+	// `--split-mode`; `pipeline` means `layer`. Default `layer`. Most default images lack `row`.
 	// +kubebuilder:validation:Enum=layer;tensor;row;pipeline;none
 	Strategy string `json:"strategy,omitempty"`
 	// One range of layers per GPU, such as `0-15`. Default: an even split.

@@ -55,7 +55,8 @@ type Autoscaling struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
 	MaxReplicas int32 `json:"maxReplicas"`
-	// What to scale on. Default: two running requests per pod, which needs a custom metrics adapter.
+	// What to scale on. Default: two running requests per pod, or from render revision 2 at most three
+	// quarters of its slots. That needs a custom metrics adapter.
 	Metrics []Metric `json:"metrics,omitempty"`
 }
 

@@ -179,7 +179,7 @@ type TGIConfig struct {
 
 // PersonaPlexConfig holds the settings of the PersonaPlex speech server.
 type PersonaPlexConfig struct {
-	// `--quantize-4bit`.
+	// `--quantize-4bit`, which NVIDIA's own server lacks.
 	Quantize4Bit bool `json:"quantize4Bit,omitempty"`
 	// `--cpu-offload`.
 	CPUOffload bool `json:"cpuOffload,omitempty"`

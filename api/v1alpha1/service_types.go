@@ -28,6 +28,9 @@ type InferenceService struct {
 type InferenceServiceSpec struct {
 	// Name of a Model in the same namespace.
 	ModelRef string `json:"modelRef"`
+	// The revision of llmkube's pod templates. Default: the Config's, else 1; the newest is 2. Changing it restarts pods.
+	// +kubebuilder:validation:Minimum=1
+	RenderRevision *int32 `json:"renderRevision,omitempty"`
 	// The server program. Default `llamacpp`.
 	// +kubebuilder:validation:Enum=llamacpp;llamacpp-router;personaplex;vllm;tgi;sglang;generic
 	Runtime string `json:"runtime,omitempty"`
@@ -153,6 +156,8 @@ type ModelCache struct {
 	Persistence string `json:"persistence,omitempty"`
 	// Size of the service's own claim. The LLMKube operator does not know this field.
 	Size *resource.Quantity `json:"size,omitempty"`
+	// For storage that ignores `fsGroup`: an init container that runs as root opens the claim to that group. Default: the Config's.
+	FixOwnership *bool `json:"fixOwnership,omitempty"`
 }
 
 // Refused holds fields of the LLMKube operator that llmkube parses in order to refuse them by name.

@@ -10,6 +10,8 @@ const ServingVersion = 1
 // +kubebuilder:object:generate=false
 type Serving struct {
 	Version int `json:"version"`
+	// Revision is the render revision of the pod template. It is left out for 1.
+	Revision int32 `json:"revision,omitempty"`
 	// Format, Quantization and GPUMemory repeat the Model's description of itself.
 	Format       string `json:"format,omitempty"`
 	Quantization string `json:"quantization,omitempty"`

@@ -16,6 +16,10 @@ func (c *Config) Validate() Problems {
 	report := problems.About(c.Ref())
 	spec := &c.Spec
 	checkConstraints(report, KindConfig, spec)
+	checkRevision(report, spec.RenderRevision)
+	if spec.RunAsAssignedUser && spec.Cache.FixOwnership {
+		report.Error("spec.cache.fixOwnership", "needs root, which runAsAssignedUser excludes", "remove one of them")
+	}
 	if spec.Registry != "" && !registryPrefix.MatchString(spec.Registry) {
 		report.Error("spec.registry", "is not a registry", "write it like registry.internal:5000/mirror, with no scheme")
 	}

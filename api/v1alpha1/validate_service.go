@@ -32,6 +32,7 @@ func (s *InferenceService) Validate() Problems {
 	}
 	spec := &s.Spec
 	checkConstraints(report, KindInferenceService, spec)
+	checkRevision(report, spec.RenderRevision)
 	if strings.ContainsAny(spec.Image, " \t\r\n") {
 		report.Error("spec.image", "holds white space", "write it like ghcr.io/org/image:tag")
 	}

@@ -4,6 +4,7 @@ package v1alpha1
 
 var constraints = map[string]map[string]constraint{
 	"Config": {
+		"spec.renderRevision":               {min: new(float64(1))},
 		"spec.cache.accessMode":             {enum: []string{"ReadWriteOnce", "ReadWriteMany"}},
 		"spec.downloads.caBundle.configMap": {required: true},
 	},
@@ -12,10 +13,11 @@ var constraints = map[string]map[string]constraint{
 		"spec.resources": {required: true},
 	},
 	"InferenceService": {
-		"spec.modelRef":   {required: true},
-		"spec.runtime":    {enum: []string{"llamacpp", "llamacpp-router", "personaplex", "vllm", "tgi", "sglang", "generic"}},
-		"spec.mode":       {enum: []string{"chat", "embedding", "rerank"}},
-		"spec.env[].name": {required: true},
+		"spec.modelRef":       {required: true},
+		"spec.renderRevision": {min: new(float64(1))},
+		"spec.runtime":        {enum: []string{"llamacpp", "llamacpp-router", "personaplex", "vllm", "tgi", "sglang", "generic"}},
+		"spec.mode":           {enum: []string{"chat", "embedding", "rerank"}},
+		"spec.env[].name":     {required: true},
 		"spec.env[].valueFrom.fieldRef.fieldPath":             {required: true},
 		"spec.env[].valueFrom.resourceFieldRef.resource":      {required: true},
 		"spec.env[].valueFrom.configMapKeyRef.key":            {required: true},
@@ -166,6 +168,7 @@ var constraints = map[string]map[string]constraint{
 		"spec.parallelSlots":                                  {min: new(float64(1)), max: new(float64(64))},
 		"spec.batchSize":                                      {min: new(float64(1)), max: new(float64(16384))},
 		"spec.uBatchSize":                                     {min: new(float64(1))},
+		"spec.pooling":                                        {enum: []string{"model", "mean", "cls", "last"}},
 		"spec.cacheTypeK":                                     {enum: []string{"f16", "f32", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl"}},
 		"spec.cacheTypeV":                                     {enum: []string{"f16", "f32", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl"}},
 		"spec.moeCPULayers":                                   {min: new(float64(0))},

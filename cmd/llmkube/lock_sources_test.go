@@ -34,3 +34,10 @@ func TestLockPinsNoPointer(t *testing.T) {
 	f.source.Put("m.safetensors", []byte(testmodel.LFSPointer))
 	f.run("lock --no-images", 2, "a Git LFS pointer in place of m.safetensors")
 }
+
+func TestLockShowsThatAModelWantsOtherPooling(t *testing.T) {
+	f := newLockedFolder(t, hubModel, "mode: embedding")
+	f.source.Put("m.gguf", testmodel.Shape{Pooling: 1}.GGUF())
+	f.run("lock --no-images", 0)
+	f.run("validate --strict", 0, "was made for mean pooling")
+}

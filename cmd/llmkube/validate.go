@@ -10,13 +10,14 @@ import (
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/ui"
 	"github.com/llmkube/llmkube/reconcile"
+	"github.com/llmkube/llmkube/render"
 )
 
 func (a *app) validateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate",
 		Short: "Check the specs, offline",
-		Long: `Validate prints every problem that render would find.
+		Long: `Validate prints every problem that render would find, and notes input that states no renderRevision.
 
 Exit status: 0 if there is no error, 1 for warnings under --strict, 2 for errors.`,
 		Example: `  llmkube validate -f models/ --strict
@@ -30,7 +31,11 @@ Exit status: 0 if there is no error, 1 for warnings under --strict, 2 for errors
 		if err != nil {
 			return err
 		}
-		outcome, err := reconcile.Pass(command.Context(), source, nil, reconcile.Options{Until: reconcile.Render})
+		specs, err := source.Load(command.Context())
+		if err != nil {
+			return err
+		}
+		outcome, err := reconcile.Pass(command.Context(), withRevisionNotes(specs), nil, reconcile.Options{Until: reconcile.Render})
 		if _, invalid := errors.AsType[v1alpha1.Problems](err); err != nil && !invalid {
 			return err
 		}
@@ -61,4 +66,16 @@ Exit status: 0 if there is no error, 1 for warnings under --strict, 2 for errors
 		return verdict
 	}
 	return command
+}
+
+// withRevisionNotes is for validate alone: the other commands run too often to repeat it.
+func withRevisionNotes(specs reconcile.Specs) reconcile.Specs {
+	resolve := specs.Resolve
+	specs.Resolve = func(found v1alpha1.Problems) v1alpha1.Problems {
+		if problems := resolve(found); problems.HasErrors() {
+			return problems
+		}
+		return resolve(append(found, render.RevisionNotes(specs.Input)...))
+	}
+	return specs
 }

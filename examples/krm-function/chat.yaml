@@ -10,5 +10,6 @@ kind: InferenceService
 metadata:
   name: chat
 spec:
+  renderRevision: 2
   modelRef: small
   contextSize: 4096

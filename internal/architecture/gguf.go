@@ -127,6 +127,9 @@ func parse(file string) (header *gguf.GGUFFile, err error) {
 	return gguf.ParseGGUFFile(file, gguf.SkipLargeMetadata(), gguf.UseMMap(), gguf.UseMetadataReadBudget(64<<20))
 }
 
+// poolings are llama.cpp's names for the values of pooling_type.
+var poolings = map[uint32]string{0: "none", 1: "mean", 2: "cls", 3: "last", 4: "rank"}
+
 func describe(metadata gguf.GGUFMetadataKVs) *v1alpha1.Architecture {
 	facts := &v1alpha1.Architecture{Name: "unknown"}
 	if entry, ok := metadata.Get("general.architecture"); ok && entry.ValueType == gguf.GGUFMetadataValueTypeString {
@@ -150,6 +153,9 @@ func describe(metadata gguf.GGUFMetadataKVs) *v1alpha1.Architecture {
 	facts.ValueLength = cmp.Or(number("attention.value_length"), facts.Width/max(facts.Heads, 1))
 	facts.SlidingWindow, facts.Experts, facts.ExpertsUsed = number("attention.sliding_window"), number("expert_count"), number("expert_used_count")
 	facts.ExpertHidden = number("expert_feed_forward_length")
+	if entry, ok := metadata.Get(facts.Name + ".pooling_type"); ok && entry.ValueType == gguf.GGUFMetadataValueTypeUint32 {
+		facts.Pooling = poolings[entry.ValueUint32()]
+	}
 	if entry, ok := metadata.Get("tokenizer.ggml.tokens"); ok && entry.ValueType == gguf.GGUFMetadataValueTypeArray {
 		facts.Vocabulary = int64(entry.ValueArray().Len)
 	}

@@ -22,6 +22,9 @@ var Script = sync.OnceValue(func() string {
 // FrozenScript returns the script that is inside the pod templates of render revision 1.
 var FrozenScript = sync.OnceValue(func() string { return join("frozen.sh") })
 
+// IsScript knows either script, of any release, by its end: what a plan shows of the rest may be masked.
+func IsScript(text string) bool { return strings.HasSuffix(text, "TERM INT\nmain &\nwait \"$!\"\n") }
+
 func join(files ...string) string {
 	var script strings.Builder
 	for _, file := range files {

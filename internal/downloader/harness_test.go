@@ -4,7 +4,6 @@ package downloader_test
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"maps"
 	"os"
@@ -52,9 +51,13 @@ func firstContainer(t testing.TB, input render.Input) corev1.Container {
 }
 
 func fetchWithNewest(ctx context.Context, t *testing.T, spec v1alpha1.ModelSpec, secret map[string]string, cache string) (string, error) {
-	process := testmodel.Downloader(t, firstContainer(t, inputOf(spec)), downloader.Script(), cache, secret)
-	process.Env["FETCH_FORMAT"] = cmp.Or(spec.Format, "auto")
-	return process.Fetch(ctx)
+	return testmodel.Downloader(t, firstContainer(t, newestInput(spec)), downloader.Script(), cache, secret).Fetch(ctx)
+}
+
+func newestInput(spec v1alpha1.ModelSpec) render.Input {
+	input := inputOf(spec)
+	input.Add(&v1alpha1.Config{Spec: v1alpha1.ConfigSpec{RenderRevision: new(v1alpha1.NewestRenderRevision())}})
+	return input
 }
 
 func TestFaults(t *testing.T) {

@@ -51,7 +51,7 @@ func (f finding) hopelessAfter(since metav1.Time, limit time.Duration, unaided b
 
 func (f finding) fill(status *Status) {
 	status.Reason, status.Log, status.Download = f.reason, f.log, f.download
-	status.Message = strings.Join(strings.Fields(f.message), " ")
+	status.Message = withRemedy(strings.Join(strings.Fields(f.message), " "))
 	if f.rank == hopeless {
 		status.Phase = PhaseFailed
 	}

@@ -46,6 +46,8 @@ func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 	pulling := func(message string) string {
 		return "{containerStatuses: [{name: server, image: i, state: {waiting: {reason: ErrImagePull, message: " + message + "}}}]}"
 	}
+	const fsGroup = "make the volume writable for the pod's fsGroup"
+	unwritable := strings.Replace(crashed(0, `exitCode: 3, message: "CacheUnwritable: `+fsGroup+`"`), "server", "model-downloader", 1)
 	for _, c := range []struct{ revision, pod, want string }{
 		{"2", crashed(1, "exitCode: 137, reason: OOMKilled"), "Failed OutOfMemory: server ran out of memory"},
 		{"2", crashed(2, `exitCode: 1, message: "cudaMalloc failed: out of memory\nexiting"`), "Failed OutOfMemory: the model does not fit"},
@@ -55,6 +57,7 @@ func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 		{"2", unscheduled(0, ""), "Progressing NoFreeGPU"},
 		{"2", unscheduled(time.Hour, ""), "Failed NoFreeGPU: no free GPU: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu []"},
 		{"2", unscheduled(time.Hour, "nominatedNodeName: node"), "Progressing NoFreeGPU"},
+		{"2", unwritable, "Failed CacheUnwritable: " + fsGroup + "; if its storage ignores fsGroup, set modelCache.fixOwnership"},
 		{"2", pulling("manifest unknown"), "Failed ImagePull"},
 		{"2", pulling("i/o timeout"), "Progressing ImagePull"},
 	} {
@@ -65,6 +68,17 @@ func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 		if got := fmt.Sprintf("%s %s: %s %v", statuses[0].Phase, statuses[0].Reason, statuses[0].Message, statuses[0].Log); !strings.HasPrefix(got, c.want) {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
+	}
+}
+
+func TestOpenShiftsRefusalNamesTheSetting(t *testing.T) {
+	space := server.Space(t)
+	rollout(space, "1", "{}")
+	space.PatchAs("test", space.Deployment("chat"), `status: {conditions: [{type: ReplicaFailure, status: "True",
+		message: "unable to validate against any security context constraint: runAsUser: Invalid value: 100"}]}`)
+	statuses, err := space.Observe(t.Context(), space.Name, "")
+	if err != nil || !strings.Contains(statuses[0].Message, "set runAsAssignedUser") {
+		t.Error(statuses, err)
 	}
 }
 

@@ -18,6 +18,8 @@ type Shape struct {
 	// ExtraTokens enlarges the vocabulary.
 	ExtraTokens int
 	Seed        uint64
+	// Pooling is the pooling_type that it declares: 1 is mean.
+	Pooling int
 }
 
 type tensor struct {
@@ -86,6 +88,7 @@ func (s Shape) describe(header *metadata, tokens []string, kinds []int32) {
 	number("attention.head_count", s.Heads)
 	number("attention.head_count_kv", s.KVHeads)
 	number("attention.sliding_window", s.SlidingWindow)
+	number("pooling_type", s.Pooling)
 	number("expert_count", s.Experts)
 	number("expert_used_count", min(s.Experts, 2))
 	header.add(s.Architecture+".attention.layer_norm_rms_epsilon", float32(1e-5))

@@ -7,8 +7,9 @@ import (
 
 	"github.com/pmezard/go-difflib/difflib"
 
-	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/downloader"
+	"github.com/llmkube/llmkube/internal/drain"
 )
 
 // fieldLines returns a change's fields as lines that begin with +, -, a space, or @ for a path.
@@ -21,7 +22,8 @@ func fieldLines(change diff.Change) []string {
 		if field.Path != "" {
 			lines = append(lines, "@"+field.Path)
 		}
-		if field.Before == nil || field.After == nil {
+		// Where one script becomes another, the lines that differ say more.
+		if !holdsText(field.Before) || !holdsText(field.After) {
 			field.Before, field.After = abridged(field.Before), abridged(field.After)
 		}
 		lines = append(lines, changedLines(linesOf(field.Before), linesOf(field.After))...)
@@ -67,9 +69,15 @@ func changedLines(before, after []string) []string {
 	return lines
 }
 
-// abridged leaves out the downloader's script where a whole container comes or goes. It is the same in every pod.
+func holdsText(value any) bool { return strings.Contains(fmt.Sprint(value), "\n") }
+
+// abridged leaves out llmkube's own scripts, which are the same for every service.
 func abridged(value any) any {
 	switch value := value.(type) {
+	case string:
+		if downloader.IsScript(value) || drain.IsScript(value) {
+			return fmt.Sprintf("(a script of %d lines)", strings.Count(value, "\n"))
+		}
 	case []any:
 		items := slices.Clone(value)
 		for i := range items {
@@ -80,10 +88,6 @@ func abridged(value any) any {
 		members := make(map[string]any, len(value))
 		for key, member := range value {
 			members[key] = abridged(member)
-		}
-		name, _ := value["name"].(string)
-		if command, _ := value["command"].([]any); len(command) == 3 && strings.HasPrefix(name, v1alpha1.DownloaderContainer) {
-			members["command"] = []any{command[0], command[1], fmt.Sprintf("(a script of %d lines)", strings.Count(fmt.Sprint(command[2]), "\n"))}
 		}
 		return members
 	}

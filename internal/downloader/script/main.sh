@@ -39,18 +39,18 @@ gather_files() {
 
 # make_work_dir prefers memory, so that the source can still be asked when the cache is full.
 make_work_dir() {
-  work=$(mktemp -d "$(either "$TMPDIR" /dev/shm)/llmkube.XXXXXX" 2>/dev/null) && return
-  work=$state/work
-  must_write mkdir -p "$work"
+  if ! work=$(mktemp -d "$(either "$TMPDIR" /dev/shm)/llmkube.XXXXXX" 2>/dev/null); then
+    must_write mkdir -p "$state"
+    work=$(mktemp -d "$state/work.XXXXXX") || cache_unwritable
+  fi
+  trap 'rm -rf "$work"' EXIT
 }
 
 open_cache() {
-  state=$FETCH_DIR/.llmkube cache=$(dirname "$FETCH_DIR")
   must_write mkdir -p "$state" "$(either "$FETCH_SEED" "$FETCH_DIR")"
   must_write touch "$state/lock"
   exec 9>>"$state/lock"
   flock -n 9 || { say "waiting for another pod's download" && flock 9; }
-  make_work_dir
   # The headers may hold signed links.
   trap 'rm -rf "$work" "$state/headers"' EXIT
 }
@@ -67,8 +67,10 @@ main() {
   fi
   # Scratch space holds nothing to clear, and no pod is mounted on it.
   [ "$FETCH_STAGE" != check ] || FETCH_KEEP='' FETCH_SEED=''
-  open_cache
+  state=$FETCH_DIR/.llmkube cache=$(dirname "$FETCH_DIR")
+  make_work_dir
   prepare_requests
+  open_cache
   remember_tag
   if [ "$FETCH_STAGE" = check ]; then
     [ -n "$files" ] || { list_folder && sample; }

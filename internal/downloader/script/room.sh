@@ -44,7 +44,7 @@ bytes_to_come() {
 
 # size_needed prints the size of a cache that holds all that it does now, and all of the new files.
 size_needed() {
-  first_missing=$number
+  first_missing=$(either "$number" 1)
   { du -sk "$cache" 2>/dev/null | awk '{printf "%.0f\n", $1 * 1024}'; each_file bytes_to_come; } | awk '
     $0 == "?" {unknown = 1}
     {mebibytes += $0 / 1048576}
@@ -56,7 +56,7 @@ size_needed() {
 
 cache_full() {
   problem="no room for $shown"
-  if [ -n "$number" ] && needed=$(size_needed); then
+  if [ -n "$files" ] && [ -n "$work" ] && needed=$(size_needed); then
     problem="$problem: the cache needs at least $needed"
     ! filling || problem="$problem to hold both versions"
   fi

@@ -43,6 +43,10 @@ spec:
                     description: An existing claim for all services to share, in place
                       of one each.
                     type: string
+                  fixOwnership:
+                    description: 'For storage that ignores `fsGroup`: an init container
+                      that runs as root opens each claim to that group.'
+                    type: boolean
                   size:
                     anyOf:
                     - type: integer
@@ -59,8 +63,8 @@ spec:
                 description: How weights are fetched.
                 properties:
                   caBundle:
-                    description: The certificate authorities to trust, in place of
-                      the image's.
+                    description: The certificate authorities to trust besides the
+                      public ones. In render revision 1 they replace those.
                     properties:
                       configMap:
                         description: Name of the ConfigMap.
@@ -90,10 +94,21 @@ spec:
                 description: Replaces the registry of every default image, such as
                   `registry.internal/mirror`.
                 type: string
+              renderRevision:
+                description: The revision of llmkube's pod templates, for lone Models
+                  and for services that state none. Default 1; the newest is 2. Changing
+                  it restarts pods.
+                format: int32
+                minimum: 1
+                type: integer
               routerImage:
                 description: An image that holds llmkube, for ModelRouters that name
                   none.
                 type: string
+              runAsAssignedUser:
+                description: Leave the user and `fsGroup` of all pods to the cluster,
+                  as OpenShift requires.
+                type: boolean
               sharedGPUNodeSelector:
                 additionalProperties:
                   type: string

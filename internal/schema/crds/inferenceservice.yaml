@@ -500,7 +500,8 @@ spec:
                     type: integer
                   metrics:
                     description: 'What to scale on. Default: two running requests
-                      per pod, which needs a custom metrics adapter.'
+                      per pod, or from render revision 2 at most three quarters of
+                      its slots. That needs a custom metrics adapter.'
                     items:
                       properties:
                         name:
@@ -1687,6 +1688,11 @@ spec:
                   claimName:
                     description: An existing claim, which several services may share.
                     type: string
+                  fixOwnership:
+                    description: 'For storage that ignores `fsGroup`: an init container
+                      that runs as root opens the claim to that group. Default: the
+                      Config''s.'
+                    type: boolean
                   persistence:
                     description: '`Ephemeral` is an emptyDir, filled again for every
                       new pod. `Cached` is a claim.'
@@ -1760,7 +1766,7 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                   quantize4Bit:
-                    description: '`--quantize-4bit`.'
+                    description: '`--quantize-4bit`, which NVIDIA''s own server lacks.'
                     type: boolean
                 type: object
               podAnnotations:
@@ -1854,6 +1860,15 @@ spec:
                         type: string
                     type: object
                 type: object
+              pooling:
+                description: 'llama.cpp: `--pooling` in mode `embedding`; `model`
+                  leaves it to the GGUF. Default `last`. Changing it changes the vectors.'
+                enum:
+                - model
+                - mean
+                - cls
+                - last
+                type: string
               priority:
                 description: Names the PriorityClass `llmkube-VALUE`, which must exist.
                 enum:
@@ -2139,6 +2154,12 @@ spec:
                 description: 'llama.cpp: `--reasoning-budget-message`, inserted when
                   the budget runs out.'
                 type: string
+              renderRevision:
+                description: 'The revision of llmkube''s pod templates. Default: the
+                  Config''s, else 1; the newest is 2. Changing it restarts pods.'
+                format: int32
+                minimum: 1
+                type: integer
               replicas:
                 description: Number of pods. If unset, a new service starts with one
                   and llmkube leaves the count to others.
@@ -2247,7 +2268,7 @@ spec:
                     minimum: 128
                     type: integer
                   type:
-                    description: '`--rope-scaling`.'
+                    description: '`--rope-scaling`. The default images lack `longrope`.'
                     enum:
                     - linear
                     - yarn
@@ -2735,7 +2756,8 @@ spec:
                 format: int32
                 type: integer
               uBatchSize:
-                description: 'llama.cpp: `--ubatch-size`.'
+                description: 'llama.cpp: `--ubatch-size`, which bounds an input to
+                  embed or rerank. From render revision 2 it then follows the context.'
                 format: int32
                 minimum: 1
                 type: integer

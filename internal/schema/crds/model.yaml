@@ -130,8 +130,8 @@ spec:
                               type: string
                             type: array
                           strategy:
-                            description: '`--split-mode`; `tensor` means `row` and
-                              `pipeline` means `layer`. Default `layer`.'
+                            description: '`--split-mode`; `pipeline` means `layer`.
+                              Default `layer`. Most default images lack `row`.'
                             enum:
                             - layer
                             - tensor

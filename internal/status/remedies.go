@@ -1,0 +1,19 @@
+package status
+
+import "strings"
+
+// remedies name the setting that mends a failure whose own words do not: those of the
+// frozen downloader, and of OpenShift's admission.
+var remedies = []struct{ sign, remedy string }{
+	{"writable for the pod's fsGroup", "if its storage ignores fsGroup, set modelCache.fixOwnership"},
+	{"security context constraint", "on OpenShift, set runAsAssignedUser in the config file"},
+}
+
+func withRemedy(message string) string {
+	for _, known := range remedies {
+		if strings.Contains(message, known.sign) {
+			return message + "; " + known.remedy
+		}
+	}
+	return message
+}
