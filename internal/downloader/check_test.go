@@ -41,8 +41,10 @@ func TestCheckOnlyAsksTheSource(t *testing.T) {
 		s.wantNone("*/*.gguf")
 	}
 	s.spec.Source = s.source.URL + "/a.gguf"
-	s.source.Misbehave(testmodel.Faults{IgnoreRange: true})
-	s.fetches(newest, check)
+	for _, faults := range []testmodel.Faults{{IgnoreRange: true}, {PartsAsPages: true}} {
+		s.source.Misbehave(faults)
+		s.fetches(newest, check)
+	}
 }
 
 // sourceCheck returns the one check of a service, with a folder for its volume.

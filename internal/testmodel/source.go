@@ -40,6 +40,8 @@ type Faults struct {
 	Corrupt bool
 	// RefuseHead answers HEAD with 403, as a link that is signed for GET does.
 	RefuseHead bool
+	// PartsAsPages gives partial answers the type text/html, as BusyBox's httpd does.
+	PartsAsPages bool
 	// MaxSpan, if set, answers 400 to a GET that is not bounded to this many bytes.
 	MaxSpan int64
 }
@@ -160,6 +162,9 @@ func (s *Source) serveFile(w http.ResponseWriter, r *http.Request) {
 		return
 	case faults.IgnoreRange:
 		r.Header.Del("Range")
+	}
+	if faults.PartsAsPages && r.Header.Get("Range") != "" {
+		w.Header().Set("Content-Type", "text/html")
 	}
 	// As on the Hub's CDN, this is not the file's digest.
 	w.Header().Set("ETag", `"`+Digest([]byte(f.digest))+`"`)

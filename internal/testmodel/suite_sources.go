@@ -171,6 +171,10 @@ var sourceFaults = map[string]func(*trial){
 		c.spec, c.content = v1alpha1.ModelSpec{Source: "s3://weights/a.gguf"}, changed
 		c.succeeds(-1)
 	},
+	"part that is labelled as a web page is none": func(c *trial) {
+		c.source.Misbehave(Faults{CutAfter: trialSize / 2, PartsAsPages: true})
+		c.succeeds(trialSize)
+	},
 	"repository is fetched in one format": func(c *trial) {
 		common := []string{"config.json", "sparse.pt", "2_Dense/pytorch_model.bin"}
 		safetensors := []string{"model-1.safetensors", "model.safetensors.index.json"}

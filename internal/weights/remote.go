@@ -217,7 +217,11 @@ func (a *answer) sample() (sample, error) {
 	if err != nil {
 		return sample{}, fail(Unreachable, "the source broke off: %v", err)
 	}
-	return sample{start, a.size(), a.Header.Get("Content-Type")}, nil
+	content := sample{start: start, size: a.size()}
+	if a.StatusCode == http.StatusOK { // BusyBox's httpd calls every 206 a web page.
+		content.contentType = a.Header.Get("Content-Type")
+	}
+	return content, nil
 }
 
 // Stat describes a file and checks its format. It returns the commit that it came from, if the source has commits.

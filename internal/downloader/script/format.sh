@@ -47,12 +47,12 @@ flaw_of() {
   esac
 }
 
-# sent_flaw FILE SIZE is flaw_of for the last answer, whose type also counts.
+# sent_flaw FILE SIZE is flaw_of for the last answer, whose type also counts. BusyBox's httpd calls every 206 a web page.
 sent_flaw() {
   flaw_of "$1" "$2" && return
-  case $format.$(last_hop content-type) in
+  case $format.$status.$(last_hop content-type) in
   unchecked.*) return 1 ;;
-  *.text/html*) say "a web page" ;;
+  *.200.text/html*) say "a web page" ;;
   *) return 1 ;;
   esac
 }
