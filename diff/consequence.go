@@ -124,6 +124,7 @@ func (p *planner) judgeDeployment(it *item, c *Consequence) {
 	} else if c.Restart && !allAtOnce && stopsFirst(it) {
 		c.note("replicas restart one at a time")
 	}
+	noteRevision(it, c)
 
 	before, after := uses.PodOf(it.before), uses.PodOf(it.after)
 	c.GPUs = map[string]int64{}
