@@ -37,7 +37,7 @@ var parsers = map[string]map[string]string{
 		"--enable-lora": none, "--lora-paths": `[^\s,]+=[^\s,]+( [^\s,]+=[^\s,]+)*`, "--lora-target-modules": `[^,]+`, "--max-lora-rank": integer,
 		"--speculative-algorithm": "EAGLE|EAGLE3", "--speculative-draft-model-path": word, "--speculative-num-steps": integer,
 		"--speculative-eagle-topk": integer, "--speculative-num-draft-tokens": integer, "--speculative-accept-threshold-single": number,
-		"--speculative-accept-threshold-acc": number, "--enable-metrics": none,
+		"--speculative-accept-threshold-acc": number, "--enable-metrics": none, "--api-key=$(API_KEY)": none,
 	},
 	"tgi": {
 		"--model-id": word, "--hostname": word, "--port": integer, "--revision": word, "--num-shard": integer, "--dtype": "float16|bfloat16",

@@ -40,6 +40,13 @@ func TestProblems(t *testing.T) {
 		{pair(`source: "https://me:hush@host/m.gguf"`, ""), "spec.source: holds a credential in clear"},
 		{pair(file, "maxPodLifetimeSeconds: 60"), "needs a running loop"},
 		{pair(file, "turboQuantBits: 3"), "error: InferenceService s: spec.turboQuantBits: is not supported"},
+		{pair(file, `rolloutPolicy: {checks: [{prompt: a, expect: "\b4\b"}]}`), "checks[0].expect: holds a backspace"},
+		{pair(file, "rolloutPolicy: {checks: [{prompt: a, expect: '('}]}"), "checks[0].expect: is no regular expression"},
+		{pair(file, "rolloutPolicy: {checks: [{prompt: a, embeddingSize: 3}]}"), "embeddingSize: needs mode: embedding"},
+		{pair(file, "rolloutPolicy: {checks: [{expect: a}]}"), "checks[0].prompt"},
+		{pair(file+", hardware: {accelerator: metal}", "rolloutPolicy: {checks: [{prompt: a}]}"), "is not available on a Metal host"},
+		{pair(file, "apiKeySecretRef: {name: a, key: b, optional: true}"), "would leave the server open"},
+		{pair(file, "apiKeySecretRef: {name: a, key: b}, extraArgs: [--api-key, $(K)]"), "would lose against the key in extraArgs"},
 		{spec("ModelPool", "p", ""), "warning: ModelPool p: kind: is passed through"},
 	} {
 		_, problems := renderText(c.specs)

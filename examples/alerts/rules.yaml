@@ -29,3 +29,10 @@ groups:
         annotations:
           summary: Idle models may be holding GPUs, as no round of reaping has succeeded for 10 minutes.
           runbook: docs/runbooks/stale-reap.md
+      - alert: LlmkubeServiceBehind
+        expr: max by (job, cluster, namespace, service, reason) (llmkube_service_behind{reason!="Paused"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A change to {{ $labels.namespace }}/{{ $labels.service }} is held back ({{ $labels.reason }}).
+          runbook: docs/runbooks/service-behind.md

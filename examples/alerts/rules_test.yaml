@@ -9,6 +9,7 @@ tests:
       - {series: 'llmkube_leader{instance="b"}', values: 0x40}
       - {series: llmkube_last_success_timestamp_seconds, values: 0+60x40}
       - {series: llmkube_last_reap_timestamp_seconds, values: 0+60x40}
+      - {series: 'llmkube_service_behind{service="chat", reason="Paused"}', values: 1x40}
     promql_expr_test:
       - {expr: count(ALERTS), eval_time: 30m, exp_samples: []}
   - name: failing
@@ -18,5 +19,6 @@ tests:
       - {series: llmkube_leader, values: 0x40}
       - {series: llmkube_last_success_timestamp_seconds, values: 60x40}
       - {series: llmkube_last_reap_timestamp_seconds, values: 60x40}
+      - {series: 'llmkube_service_behind{service="chat", reason="RolledBack"}', values: 1x40}
     promql_expr_test:
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{labels: "{}", value: 4}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{labels: "{}", value: 5}]}

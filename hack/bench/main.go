@@ -44,15 +44,30 @@ func main() {
 	if len(names) == 0 {
 		names = slices.Sorted(maps.Keys(parts))
 	}
-	fmt.Printf("%s/%s, %d cores\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	if os.Getenv("E2E_HOST_IP") == "" {
+		fmt.Printf("%s/%s, %d cores\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	}
 	for _, name := range names {
 		if parts[name] == nil {
 			log.Fatalf("no part %q; there are %v", name, slices.Sorted(maps.Keys(parts)))
+		}
+		if os.Getenv("E2E_HOST_IP") == "" && name == "rollout" {
+			onNode(name)
+			continue
 		}
 		fmt.Printf("\n## %s\n\n| Measure | llmkube | Peer | Ratio | Goal |\n|---|---|---|---|---|\n", name)
 		if err := runPart(parts[name]); err != nil {
 			log.Fatal(err)
 		}
+	}
+}
+
+// onNode runs a part beside the throw-away node. Where there can be none, the other parts go on.
+func onNode(name string) {
+	command := exec.Command("hack/e2e", must(os.Executable()), name)
+	command.Stdout, command.Stderr = os.Stdout, os.Stderr
+	if err := command.Run(); err != nil {
+		log.Printf("the part %s has failed: %v", name, err)
 	}
 }
 

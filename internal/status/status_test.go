@@ -82,6 +82,27 @@ func TestOpenShiftsRefusalNamesTheSetting(t *testing.T) {
 	}
 }
 
+func TestTrialEndsWithTheFirstExit(t *testing.T) {
+	with := func(fields string) string { return "{containerStatuses: [{name: server, image: i, " + fields + "}]}" }
+	const restarted = "restartCount: 1, lastState: {terminated: {exitCode: 1}}, state: {running: {startedAt: '2020-01-01T00:00:00Z'}}"
+	for pod, want := range map[string]string{
+		with("state: {terminated: {exitCode: 1}}"):                      "Failed Crashed",
+		with("state: {terminated: {exitCode: 137, reason: OOMKilled}}"): "Failed OutOfMemory",
+		with(restarted):                   "Failed Crashed",
+		with("ready: true, " + restarted): "Progressing Starting",
+		with("state: {running: {startedAt: '2020-01-01T00:00:00Z'}}"): "Failed NeverReady",
+		with("state: {running: {startedAt: '2999-01-01T00:00:00Z'}}"): "Progressing Loading",
+	} {
+		space := server.Space(t)
+		rollout(space, "2", pod)
+		seen, _, err := status.Observer(space.Cluster).OnTrial(t.Context(), space.Deployment("chat"), time.Minute)
+		testcluster.Must(t, err)
+		if got := fmt.Sprint(seen.Phase, " ", seen.Reason); got != want {
+			t.Errorf("%s: got %q, want %q", pod, got, want)
+		}
+	}
+}
+
 func TestSumMetrics(t *testing.T) {
 	const text = "# HELP a:running 9\na:running{model=\"x} 5\",rank=\"0\"} 2.0 1700000000\na_running 1\na:running_total 50\nb 7\n"
 	if sum, found := status.SumMetrics(text, []string{"a:running"}); sum != 3 || !found {

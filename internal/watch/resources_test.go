@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/llmkube/llmkube/internal/rollout/state"
+	rollout "github.com/llmkube/llmkube/internal/rollout/state"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/watch"
 )
@@ -154,7 +154,7 @@ func TestHeldRestartBlocksNoOther(t *testing.T) {
 	want(t, "it has restarted", strings.Contains(w.arguments("chat"), "512"), false)
 	w.PatchAs("user", w.resource("InferenceService", "chat"), "spec: {rolloutPolicy: {idleTimeoutSeconds: 1}}")
 	w.awaitArgument("chat", "512")
-	eventually(t, "nothing of the wait is left", func() bool { return w.Deployment("chat").Annotations[state.Annotation] == "" })
+	eventually(t, "nothing of the wait is left", func() bool { return w.Deployment("chat").Annotations[rollout.Annotation] == "" })
 }
 
 func TestLeaderThatIsCutOffStopsAndContendsAgain(t *testing.T) {
