@@ -105,7 +105,8 @@ func TestOnlyRequestsHoldAStoppingServer(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "m.gguf"), testmodel.Shape{}.GGUF(), 0o644))
-	for name, service := range map[string]string{"with a key": "extraArgs: [--api-key, letmein]", "router mode": "runtime: llamacpp-router"} {
+	services := map[string]string{"with a key": "extraArgs: [--api-key, letmein]", "router mode": "runtime: llamacpp-router"}
+	for name, service := range services {
 		t.Run(name, func(t *testing.T) {
 			port := freePort(t)
 			service = "renderRevision: 2, contextSize: 65536, parallelSlots: 1, " + service
@@ -115,7 +116,8 @@ func TestOnlyRequestsHoldAStoppingServer(t *testing.T) {
 
 			var stream *http.Response
 			testcluster.Eventually(t, "a stream begins", func() bool {
-				request, _ := http.NewRequest(http.MethodPost, address+"/v1/chat/completions", strings.NewReader(chatRequest("m", 60000, true)))
+				body := strings.NewReader(chatRequest("m", 60000, true))
+				request, _ := http.NewRequest(http.MethodPost, address+"/v1/chat/completions", body)
 				request.Header.Set("Authorization", "Bearer letmein")
 				stream, _ = httpClient.Do(request) //nolint:bodyclose // It is closed below.
 				return stream != nil && (stream.StatusCode == http.StatusOK || stream.Body.Close() != nil)

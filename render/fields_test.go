@@ -19,6 +19,8 @@ import (
 // samples holds values for the fields whose type does not suggest a valid one.
 // The walk does not go into a field that is listed.
 var samples = map[string]string{
+	"renderRevision": "2",
+
 	"source": "hf://other/repo/other.gguf", "files": "[listed.gguf]", "sha256": strings.Repeat("ab", 32), "sourceSecretRef": "{name: a}",
 	"prefetchTolerations": "[{key: a}]", "hardware.gpu.resourceName": "a.example/gpu", "hardware.gpu.count": "4",
 	"hardware.gpu.resourceClaims": "[{name: a, resourceClaimName: a}]", "hardware.gpu.sharding.layerSplit": "[0-1, 2-9]",
@@ -33,7 +35,7 @@ var samples = map[string]string{
 	"autoscaling.metrics": "[{type: Resource, name: cpu, targetAverageUtilization: 50}]", "rolloutPolicy.idleTimeoutSeconds": "7",
 	"vllmConfig.hfTokenSecretRef": "{name: a, key: a}", "sglangConfig.hfTokenSecretRef": "{name: a, key: a}",
 	"tgiConfig.hfTokenSecretRef": "{name: a, key: a}", "personaPlexConfig.hfTokenSecretRef": "{name: a, key: a}",
-	"renderRevision": "2", "scaleToZero.ttl": "7s", "maxIdleTTL": "7s", "vllmConfig.maxModelLen": "7", "downloads.hubEndpoint": "https://a.example", "downloads.proxy": "http://a.example",
+	"scaleToZero.ttl": "7s", "maxIdleTTL": "7s", "vllmConfig.maxModelLen": "7", "downloads.hubEndpoint": "https://a.example", "downloads.proxy": "http://a.example",
 }
 
 // contexts holds what a block needs before its other fields can act.

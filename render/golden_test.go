@@ -39,7 +39,8 @@ func TestGolden(t *testing.T) {
 		if err := ui.WriteYAML(&output, objects); err != nil || problems.HasErrors() {
 			t.Fatal(input, err, problems)
 		}
-		got := frozenScript.ReplaceAllString(output.String(), fmt.Sprintf("download.sh %.8x", sha256.Sum256([]byte(downloader.FrozenScript()))))
+		frozen := fmt.Sprintf("download.sh %.8x", sha256.Sum256([]byte(downloader.FrozenScript())))
+		got := frozenScript.ReplaceAllString(output.String(), frozen)
 		got = newestScript.ReplaceAllString(got, "download.sh: the newest")
 		golden := strings.TrimSuffix(input, ".yaml") + ".golden"
 		if *update {

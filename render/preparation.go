@@ -66,7 +66,8 @@ func (f *fleet) fixOwnership(pod *corev1.PodSpec, claim string) {
 		return // That is for runAsAssignedUser, with which it is reported.
 	}
 	// Storage that takes root for nobody may be writable all the same, so the downloader is left to judge.
-	line := fmt.Sprintf(`chgrp %d %[2]s && chmod g+rwxs %[2]s || echo "the cache's owner cannot be changed"`, *group, v1alpha1.CacheMountPath)
+	line := fmt.Sprintf(`chgrp %d %[2]s && chmod g+rwxs %[2]s || echo "the cache's owner cannot be changed"`,
+		*group, v1alpha1.CacheMountPath)
 	owner := f.helperContainer("model-cache-owner", line, pod)
 	security := owner.SecurityContext
 	security.RunAsUser, security.RunAsGroup, security.RunAsNonRoot = new(int64(0)), nil, new(false)

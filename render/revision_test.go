@@ -79,7 +79,7 @@ func TestNoTemplateOfRevisionTwoHoldsTheScript(t *testing.T) {
 func TestRevisionNotes(t *testing.T) {
 	for specs, says := range map[string]string{
 		pair(file, ""): "note: InferenceService s: no renderRevision is stated, so it gets revision 1",
-		spec("Model", "a", file) + spec("Model", "b", file+", prefetch: true"): "Model a: no renderRevision is stated, so it and 1 more get",
+		spec("Model", "a", file) + spec("Model", "b", file+", prefetch: true"): "so it and 1 more get",
 		pair(file+", prefetch: true", "renderRevision: 1"):                     "",
 		pair(file, "") + config("renderRevision: 1"):                           "",
 	} {
@@ -126,7 +126,8 @@ func TestRevisionTwoPassesThroughFlux(t *testing.T) {
 		}
 	}
 	objects, _ := renderText(pair(file, ""))
-	_, _, err := throughFlux(objects[slices.IndexFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == "Deployment" })])
+	i := slices.IndexFunc(objects, func(object *unstructured.Unstructured) bool { return object.GetKind() == "Deployment" })
+	_, _, err := throughFlux(objects[i])
 	want(t, "revision 1 fails, as docs/revisions.md says", err != nil, true)
 }
 

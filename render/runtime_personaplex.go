@@ -17,7 +17,8 @@ func init() {
 			f.int("--port", &s.port) // It listens on all addresses, whatever --host says.
 			f.on("--quantize-4bit", config.Quantize4Bit)
 			if config.Quantize4Bit {
-				s.report.Note("spec.personaPlexConfig.quantize4Bit", "NVIDIA's server has no --quantize-4bit; check that your image adds it")
+				s.report.Note("spec.personaPlexConfig.quantize4Bit",
+					"NVIDIA's server has no --quantize-4bit; check that your image adds it")
 			}
 			f.on("--cpu-offload", config.CPUOffload)
 			s.modelReport.Note("spec.source", "has no effect: PersonaPlex fetches its own weights")

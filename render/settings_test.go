@@ -52,29 +52,31 @@ func TestArgumentsByRevision(t *testing.T) {
 
 func TestSettingsThatCannotWorkAreNamed(t *testing.T) {
 	const slots = "{type: Pods, name: 'llamacpp:requests_processing', targetAverageValue: 4}"
-	for specs, says := range map[string]string{
-		pair(file, "renderRevision: 99"):                                        "error: InferenceService s: spec.renderRevision: 99 is newer than this llmkube",
-		pair(file, "renderRevision: 0"):                                         "spec.renderRevision: 0 is too small",
-		config("renderRevision: 99"):                                            "error: Config: spec.renderRevision",
-		pair(sharded("nvidia", "row"), ""):                                      "error: Model m: spec.hardware.gpu.sharding.strategy: llama.cpp b10068 cannot split by rows",
-		pair(sharded("nvidia", "tensor"), "cacheTypeK: q8_0"):                   "warning: Model m: spec.hardware.gpu.sharding.strategy: means row",
-		pair(file+", "+cuda, "extraArgs: [-sm, row]"):                           "error: InferenceService s: spec.extraArgs: llama.cpp",
-		pair(file, "ropeScaling: {type: longrope}"):                             "error: InferenceService s: spec.ropeScaling.type",
-		pair(file, "ropeScaling: {type: longrope}, image: own"):                 "note: InferenceService s: spec.ropeScaling.type",
-		pair(file, "speculativeDecoding: {type: draft-dspark, draftModel: /d}"): "error: InferenceService s: spec.speculativeDecoding.type",
-		pair(qwenReranker, "runtime: sglang, mode: rerank"):                     "note: InferenceService s: spec.mode: SGLang",
-		pair(qwenReranker, "runtime: vllm, mode: rerank"):                       "note: InferenceService s: spec.mode: vLLM",
-		pair(file, "pooling: mean"):                                             "spec.pooling: has no effect outside mode embedding",
-		pair(file, "mode: rerank, contextSize: 2048"):                           "note: InferenceService s: spec.contextSize",
-		pair(file, "parallelSlots: 2, autoscaling: {maxReplicas: 2}"):           "note: InferenceService s: spec.autoscaling: never adds",
-		pair(file, "replicas: 2, modelCache: {fixOwnership: true}"):             "spec.modelCache.fixOwnership: has no effect",
-		config("runAsAssignedUser: true, cache: {fixOwnership: true}"):          "error: Config: spec.cache.fixOwnership: needs root",
-
-		pair(file, "parallelSlots: 4, autoscaling: {maxReplicas: 2, metrics: ["+slots+"]}"):     "targetAverageValue: never adds",
-		pair(repo, "runtime: personaplex, image: own, personaPlexConfig: {quantize4Bit: true}"): "NVIDIA's server has no --quantize-4bit",
+	for _, c := range []struct{ specs, says string }{
+		{pair(file, "renderRevision: 99"), "error: InferenceService s: spec.renderRevision: 99 is newer than this llmkube"},
+		{pair(file, "renderRevision: 0"), "spec.renderRevision: 0 is too small"},
+		{config("renderRevision: 99"), "error: Config: spec.renderRevision"},
+		{pair(sharded("nvidia", "row"), ""),
+			"error: Model m: spec.hardware.gpu.sharding.strategy: llama.cpp b10068 cannot split by rows"},
+		{pair(sharded("nvidia", "tensor"), "cacheTypeK: q8_0"), "warning: Model m: spec.hardware.gpu.sharding.strategy: means row"},
+		{pair(file+", "+cuda, "extraArgs: [-sm, row]"), "error: InferenceService s: spec.extraArgs: llama.cpp"},
+		{pair(file, "ropeScaling: {type: longrope}"), "error: InferenceService s: spec.ropeScaling.type"},
+		{pair(file, "ropeScaling: {type: longrope}, image: own"), "note: InferenceService s: spec.ropeScaling.type"},
+		{pair(file, "speculativeDecoding: {type: draft-dspark, draftModel: /d}"),
+			"error: InferenceService s: spec.speculativeDecoding.type"},
+		{pair(qwenReranker, "runtime: sglang, mode: rerank"), "note: InferenceService s: spec.mode: SGLang"},
+		{pair(qwenReranker, "runtime: vllm, mode: rerank"), "note: InferenceService s: spec.mode: vLLM"},
+		{pair(file, "pooling: mean"), "spec.pooling: has no effect outside mode embedding"},
+		{pair(file, "mode: rerank, contextSize: 2048"), "note: InferenceService s: spec.contextSize"},
+		{pair(file, "parallelSlots: 2, autoscaling: {maxReplicas: 2}"), "note: InferenceService s: spec.autoscaling: never adds"},
+		{pair(file, "replicas: 2, modelCache: {fixOwnership: true}"), "spec.modelCache.fixOwnership: has no effect"},
+		{config("runAsAssignedUser: true, cache: {fixOwnership: true}"), "error: Config: spec.cache.fixOwnership: needs root"},
+		{pair(file, "parallelSlots: 4, autoscaling: {maxReplicas: 2, metrics: ["+slots+"]}"), "targetAverageValue: never adds"},
+		{pair(repo, "runtime: personaplex, image: own, personaPlexConfig: {quantize4Bit: true}"),
+			"NVIDIA's server has no --quantize-4bit"},
 	} {
-		if _, problems := renderText(specs); !strings.Contains(problems.Error(), says) {
-			t.Errorf("want %q, got %q", says, problems.Error())
+		if _, problems := renderText(c.specs); !strings.Contains(problems.Error(), c.says) {
+			t.Errorf("want %q, got %q", c.says, problems.Error())
 		}
 	}
 }

@@ -69,7 +69,8 @@ func (r *Remote) checkFormat(file string, content sample) error {
 	case extension == ".gguf" && bytes.HasPrefix(content.start, []byte("GGUF")), extension == ".safetensors" && content.isSafetensors():
 		return nil
 	case strings.HasPrefix(text, "version https://git-lfs"):
-		return fail(Invalid, "the source sent a Git LFS pointer in place of %s; link to the file's content, not to its raw text in Git", file)
+		const remedy = "link to the file's content, not to its raw text in Git"
+		return fail(Invalid, "the source sent a Git LFS pointer in place of %s; %s", file, remedy)
 	}
 	var flaw string
 	switch {
