@@ -159,17 +159,20 @@ func TestWatchHoldsBackWhatFailedUntilItIsResumed(t *testing.T) {
 	awaitStatus("Stopped")
 	want(t, "attempts", strings.Count(log.String(), "the change is held back"), 1)
 
-	// A source that comes later is no change of the spec.
-	save(`source: "`+w.source.URL+`/late.gguf"`, "contextSize: 512, replicas: 1")
-	testcluster.Eventually(t, "it has failed again", func() bool { return strings.Count(log.String(), "the change is held back") == 2 })
+	save(w.brokenModel(), "contextSize: 1024, replicas: 1")
+	awaitStatus("Ready")
+
+	// A source that comes later is found by a retry.
+	save(`source: "`+w.source.URL+`/late.gguf"`, "contextSize: 512")
+	awaitStatus("its change was refused")
 	w.source.Put("late.gguf", testmodel.Shape{}.GGUF())
-	testcluster.Eventually(t, "it is back", func() bool { return w.stored("chat").Trial.Phase == state.RolledBack })
-	wantText(t, w.llmkube("rollout", "resume", "chat"), "tried again")
-	testcluster.Eventually(t, "it is proven", func() bool {
-		return w.runsWith("chat", v1alpha1.CacheKey(w.source.URL+"/late.gguf")) && w.stored("chat").AtRest()
-	})
+	proven := func() bool { return w.runsWith("chat", v1alpha1.CacheKey(w.source.URL+"/late.gguf")) && w.stored("chat").AtRest() }
+	testcluster.Eventually(t, "it is proven", proven)
 
 	wantText(t, w.llmkube("rollout", "undo", "chat", "--wait"), "set back to revision 1")
+	awaitStatus("set back to revision 1")
+	wantText(t, w.llmkube("rollout", "resume", "chat"), "tried again")
+	testcluster.Eventually(t, "it is proven again", proven)
 	w.llmkube("rollout", "pause", "chat")
 	save(w.model, "contextSize: 2048")
 	awaitStatus("as it is paused")
