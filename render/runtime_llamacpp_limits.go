@@ -75,8 +75,8 @@ func (s *server) tensorSplitMode(field string) string {
 		return "row"
 	case s.revision < revision2 && obstacle != "":
 		// Revision 1 changes only for a template that can start.
-		s.modelReport.Warn(field, "means row in render revision 1, and "+noRowSplit+"; tensor may not work with "+obstacle,
-			"use layer, or change that setting of "+s.service.Name)
+		s.modelReport.Note(field, "means row in render revision 1, and "+noRowSplit+"; tensor may not work with "+obstacle+
+			", so use layer, or change that setting of "+s.service.Name)
 		return "row"
 	case obstacle != "":
 		s.modelReport.Note(field, "tensor may not work with "+obstacle+", which "+s.service.Name+" has")

@@ -58,7 +58,7 @@ func TestSettingsThatCannotWorkAreNamed(t *testing.T) {
 		{config("renderRevision: 99"), "error: Config: spec.renderRevision"},
 		{pair(sharded("nvidia", "row"), ""),
 			"error: Model m: spec.hardware.gpu.sharding.strategy: llama.cpp b10068 cannot split by rows"},
-		{pair(sharded("nvidia", "tensor"), "cacheTypeK: q8_0"), "warning: Model m: spec.hardware.gpu.sharding.strategy: means row"},
+		{pair(sharded("nvidia", "tensor"), "cacheTypeK: q8_0"), "note: Model m: spec.hardware.gpu.sharding.strategy: means row"},
 		{pair(file+", "+cuda, "extraArgs: [-sm, row]"), "error: InferenceService s: spec.extraArgs: llama.cpp"},
 		{pair(file, "ropeScaling: {type: longrope}"), "error: InferenceService s: spec.ropeScaling.type"},
 		{pair(file, "ropeScaling: {type: longrope}, image: own"), "note: InferenceService s: spec.ropeScaling.type"},
