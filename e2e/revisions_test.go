@@ -26,11 +26,17 @@ import (
 	"github.com/llmkube/llmkube/render"
 )
 
-// poll asks for /health on one connection until the context ends, as a monitor does.
-func poll(ctx context.Context, address string) {
+// monitor keeps a connection open until the context ends. llama-server closes each after
+// 100 requests, so there are two that are out of step.
+func monitor(ctx context.Context, address string) {
+	go poll(ctx, address, 700*time.Millisecond)
+	go poll(ctx, address, 3*time.Second)
+}
+
+func poll(ctx context.Context, address string, period time.Duration) {
 	client := &http.Client{Transport: &http.Transport{}}
 	defer client.CloseIdleConnections()
-	for ; ctx.Err() == nil; time.Sleep(300 * time.Millisecond) {
+	for ; ctx.Err() == nil; time.Sleep(period) {
 		if response, err := client.Get(address + "/health"); err == nil {
 			_, _ = io.Copy(io.Discard, response.Body)
 			_ = response.Body.Close()
@@ -55,7 +61,7 @@ func TestMoveToRevisionTwo(t *testing.T) {
 	w.apply(specs("renderRevision: 2"))
 	want(t, "the pod", w.pods("chat")[0].UID, pod.UID)
 
-	go poll(t.Context(), "http://"+pod.Status.PodIP+":8080")
+	monitor(t.Context(), "http://"+pod.Status.PodIP+":8080")
 	w.apply(specs("renderRevision: 2, contextSize: 512")) // It would time out if the poller held the old pod.
 }
 
@@ -111,7 +117,7 @@ func TestOnlyRequestsHoldAStoppingServer(t *testing.T) {
 			port := freePort(t)
 			service = "renderRevision: 2, contextSize: 65536, parallelSlots: 1, " + service
 			address := localServer(t, dir, port, service)
-			go poll(t.Context(), address)
+			monitor(t.Context(), address)
 			hook := renderedPod(t, pair("m", "source: pvc://w/m.gguf", "containerPort: "+port+", "+service)).Containers[0].Lifecycle.PreStop
 
 			var stream *http.Response
