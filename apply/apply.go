@@ -74,8 +74,8 @@ type run struct {
 	result Result
 }
 
-// Run carries out a plan, in stages. A failure ends it after that stage, before anything
-// is pruned. Whatever is left, the plan of the next run finds.
+// Run carries out a plan, in stages. A failed write ends it after that stage, before anything is pruned.
+// A staged rollout goes on beside them, and holds back only what its service uses. Whatever is left, the next plan finds.
 func Run(ctx context.Context, cluster Cluster, plan *diff.Plan, options Options) (Result, error) {
 	r := &run{cluster: cluster, plan: plan, options: options, slots: make(chan struct{}, diff.Parallelism)}
 	r.result.Done = []Event{}

@@ -177,7 +177,7 @@ func (r *run) goalOf(change *diff.Change) rollout.Goal {
 		Deployment: change.Steps.Desired, Service: planned.Service, Data: planned.Data, SourceChecks: planned.SourceChecks,
 		Unwritten: change.Action != diff.Unchanged || len(planned.With) > 0, Restarts: planned.Restarts,
 		Fresh:  change.Action == diff.Create || change.Action == diff.Replace,
-		Stages: planned.Stages, RollsBack: planned.RollsBack, Bridges: planned.Bridges,
+		Stages: planned.Stages, RollsBack: planned.RollsBack, Bridges: planned.Bridges, Replicas: planned.Replicas,
 		Queued: r.options.Queue != nil, Retry: r.options.Queue == nil,
 		Others: slices.Clone(change.Steps.Fold),
 		Write: func(ctx context.Context, body *unstructured.Unstructured, afterRestore bool) error {

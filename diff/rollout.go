@@ -33,6 +33,8 @@ type Rollout struct {
 	Service *unstructured.Unstructured
 	// Restarts is set if the pod template changes.
 	Restarts bool
+	// Replicas is the count that the spec states, or 0.
+	Replicas int
 	// Stages and RollsBack turn those steps on. Bridges keeps an old pod until the new one is ready, against the strategy.
 	Stages, RollsBack, Bridges bool
 	// Data holds the Secrets and ConfigMaps that the new pods use, as they will be but are not yet.
@@ -137,6 +139,9 @@ func (p *planner) planRollout(it *item) *Rollout {
 	}
 	r := &Rollout{Service: bodyOf(p.serviceOf(it))}
 	r.Restarts = it.Action == Replace || it.before != nil && it.after != nil && !sameTemplate(it)
+	if count, stated := nested(it.Steps.Desired, "spec", "replicas").(int64); stated {
+		r.Replicas = int(count)
+	}
 	serving := v1alpha1.ServingOf(it.Steps.Desired.GetAnnotations())
 	proof := serving.Proof
 	if proof == nil {

@@ -14,15 +14,20 @@ import (
 
 // denyUpdates makes an admission policy refuse to update the Deployments of the test's namespace.
 func (w *world) denyUpdates(reason string) {
+	w.deny("{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}", "false", reason, func() error {
+		return w.Update(w.T.Context(), w.Deployment("chat"), client.DryRunAll)
+	})
+}
+
+// deny makes a policy for the test's namespace, and waits until it refuses a probe.
+func (w *world) deny(rule, unless, reason string, probe func() error) {
 	const version = "admissionregistration.k8s.io/v1"
 	w.CreateAs("admin", named(version, "ValidatingAdmissionPolicy", w.Name, `spec: {
   matchConstraints: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: `+w.Name+`}},
-    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}]},
-  validations: [{expression: "false", message: there is a freeze, reason: `+reason+`}]}`)+
+    resourceRules: [`+rule+`]},
+  validations: [{expression: "`+unless+`", message: there is a freeze, reason: `+reason+`}]}`)+
 		named(version, "ValidatingAdmissionPolicyBinding", w.Name, "spec: {policyName: "+w.Name+", validationActions: [Deny]}"))
-	testcluster.Eventually(w.T, "the policy holds", func() bool {
-		return w.Update(w.T.Context(), w.Deployment("chat"), client.DryRunAll) != nil
-	})
+	testcluster.Eventually(w.T, "the policy holds", func() bool { return probe() != nil })
 }
 
 func TestDenialIsNoReasonToReplace(t *testing.T) {

@@ -82,12 +82,12 @@ func (a *app) stageAll(ctx context.Context, s *session, plan *diff.Plan) (stepRe
 			news.Reason, news.Message, news.Download = result.Reason, plan.Mask(result.Message), result.Download
 			show(news)
 		}
-		result, err := rollout.StageAlone(ctx, stages[i], update)
+		result, err := rollout.StageAlone(ctx, stages[i].Stage, update)
 		news.Reason, news.Message, news.Download, news.Log = result.Reason, plan.Mask(result.Message), nil, maskAll(result.Log, plan.Mask)
 		switch {
 		case err != nil:
-		case result.Phase == stage.Failed:
-			news.Outcome = apply.OutcomeRefused
+		case result.Refuses(stages[i].rollsBack):
+			news.Outcome, news.Message = apply.OutcomeRefused, plan.Mask(result.Refusal().Message)
 		default:
 			news.Outcome, news.Message = apply.OutcomeDone, plan.Mask(strings.Join(rollout.Tell(result), "; "))
 		}
@@ -95,7 +95,12 @@ func (a *app) stageAll(ctx context.Context, s *session, plan *diff.Plan) (stepRe
 	})
 }
 
-func stagesOf(plan *diff.Plan, cluster status.Observer) (stages []*stage.Stage) {
+type plannedStage struct {
+	*stage.Stage
+	rollsBack bool
+}
+
+func stagesOf(plan *diff.Plan, cluster status.Observer) (stages []plannedStage) {
 	var absent []v1alpha1.Ref
 	for _, change := range plan.Changes {
 		if change.Action == diff.Create {
@@ -109,11 +114,11 @@ func stagesOf(plan *diff.Plan, cluster status.Observer) (stages []*stage.Stage) 
 			continue
 		}
 		version := state.Stated(change.Steps.Desired, planned.Service)
-		stages = append(stages, &stage.Stage{
+		stages = append(stages, plannedStage{rollsBack: planned.RollsBack, Stage: &stage.Stage{
 			Cluster: cluster, Service: client.ObjectKeyFromObject(live), ID: "only-" + version.Hash(), Owner: live,
 			Version: version, InUse: []*corev1.PodSpec{&live.Spec.Template.Spec},
-			Data: planned.Data, Absent: absent, SourceChecks: planned.SourceChecks,
-		})
+			Replicas: planned.Replicas, Data: planned.Data, Absent: absent, SourceChecks: planned.SourceChecks,
+		}})
 	}
 	return stages
 }

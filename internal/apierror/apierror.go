@@ -55,6 +55,11 @@ func LacksNamespace(err error) bool {
 // IsDenial reports whether an admission policy or webhook refused a request.
 func IsDenial(err error) bool { return err != nil && denial.MatchString(err.Error()) }
 
+// IsRefusal reports whether authorization, validation or admission has turned a write down.
+func IsRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || IsDenial(err)
+}
+
 // Explain shortens the API server's error about an object. For a Secret it keeps
 // only the fields and the kind of fault, as the server's text may repeat a value.
 func Explain(object v1alpha1.Ref, err error) string {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/apierror"
 	"github.com/llmkube/llmkube/internal/pause"
 	"github.com/llmkube/llmkube/internal/rollout/prove"
 	"github.com/llmkube/llmkube/internal/rollout/stage"
@@ -27,24 +28,25 @@ const (
 
 // StageAlone runs a stage to its end, for a change that another tool will apply. It leaves nothing but what it has cached.
 func StageAlone(ctx context.Context, s *stage.Stage, onProgress func(stage.Result)) (result stage.Result, err error) {
-	started := false
+	// Should this process be killed, a later stage of the service removes the pod.
+	s.Expires = time.Now().Add(24 * time.Hour)
+	if deadline, limited := ctx.Deadline(); limited {
+		s.Expires = deadline
+	}
 	defer func() {
-		if started {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpLimit)
-			defer cancel()
-			err = errors.Join(err, stage.Remove(ctx, s.Cluster, s.Service, s.ID))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpLimit)
+		defer cancel()
+		if left := stage.Remove(ctx, s.Cluster, s.Service, s.ID); result.Phase != stage.Skipped || !apierror.LacksAccess(left) {
+			err = errors.Join(err, left)
 		}
 	}()
 	for {
 		if result, err = s.Observe(ctx); err == nil && result.Phase == stage.Due {
 			result, err = s.Start(ctx)
-		} else if err == nil && result.Phase != stage.Skipped {
-			started = true
 		}
 		if err != nil || result.Phase != stage.Running {
 			return result, err
 		}
-		started = true
 		if onProgress(result); !pause.For(ctx, alonePoll) {
 			return result, context.Cause(ctx)
 		}
@@ -74,7 +76,7 @@ func verifyPods(
 	ctx context.Context, cluster status.Observer, live *appsv1.Deployment, proof *v1alpha1.Proof, proven sets.Set[types.UID],
 ) (Progress, error) {
 	proof = cmp.Or(proof, v1alpha1.ServingOf(live.Annotations).Proof, &v1alpha1.Proof{})
-	seen, pods, err := cluster.OnTrial(ctx, live, time.Duration(proof.ReadyTimeoutSeconds)*time.Second)
+	seen, pods, err := cluster.OnTrial(ctx, live, time.Now(), time.Duration(proof.ReadyTimeoutSeconds)*time.Second)
 	p := Progress{Phase: state.Proving, Cause: state.Cause{Reason: seen.Reason, Message: seen.Message}, Log: seen.Log, Download: seen.Download}
 	switch {
 	case err != nil:

@@ -2,29 +2,26 @@ package rollout
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/apierror"
 	"github.com/llmkube/llmkube/internal/rollout/stage"
 	"github.com/llmkube/llmkube/internal/rollout/state"
-	"github.com/llmkube/llmkube/internal/uses"
 )
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
 
 // enter moves the wanted change to a phase. A refusal is remembered until it has passed a stage.
 func (d *Driver) enter(ctx context.Context, phase state.Phase) error {
 	if d.stored.Pending == nil || phase == state.Draining {
 		d.stored.Pending = &state.Pending{Spec: d.wanted.Hash()}
 	}
-	d.stored.Pending.Phase, d.stored.Pending.Since = phase, time.Now().UTC().Truncate(time.Second)
+	d.stored.Pending.Phase, d.stored.Pending.Since = phase, now()
 	return d.save(ctx)
 }
 
@@ -92,15 +89,13 @@ func Tell(result stage.Result) []string {
 
 func (d *Driver) refuse(ctx context.Context, result stage.Result) error {
 	d.started, d.Goal.Retry = &result, false
-	if result.Phase == stage.Full {
-		result.Message += "; a rollback needs room for both versions"
-	}
+	cause := d.masked(result.Refusal())
 	if err := d.removeStage(ctx); err != nil {
 		return err
 	}
 	pending := d.stored.Pending
-	repeated := pending.Cause == d.masked(result.Cause)
-	pending.Cause = d.masked(result.Cause)
+	repeated := pending.Cause == cause
+	pending.Cause = cause
 	pending.Refusals++
 	d.keepLog(result.Log)
 	err := d.enter(ctx, state.Refused)
@@ -114,7 +109,7 @@ func (d *Driver) abandon(ctx context.Context) error {
 	if err := d.removeStage(ctx); err != nil {
 		return err
 	}
-	d.stored.Pending = nil
+	d.stored.Pending, d.begun = nil, false
 	return d.save(ctx)
 }
 
@@ -164,10 +159,9 @@ func (d *Driver) swap(ctx context.Context, view View) error {
 			return err
 		}
 	}
-	if err := d.write(ctx, trial != nil && trial.Bridged); err != nil {
+	if err := d.write(ctx, trial); err != nil {
 		return err
 	}
-	d.Goal.Retry = d.Goal.Retry && !view.Restarts
 	// A gate that was shut before the write would make the old pods count as unavailable.
 	gates := view.Restarts && d.checks() && !trial.Gated
 	if !gates && (storeFirst || d.stored == before) {
@@ -189,9 +183,14 @@ func (d *Driver) checks() bool {
 	return proof != nil && len(proof.Checks) > 0
 }
 
-func (d *Driver) write(ctx context.Context, bridged bool) error {
+// write sends the change as a trial needs it. That may be nil.
+func (d *Driver) write(ctx context.Context, trial *state.Trial) error {
 	body := d.Goal.Deployment
-	if bridged {
+	if trial != nil && d.Goal.Fresh {
+		body = body.DeepCopy()
+		state.State{Trial: trial}.Seed(body)
+	}
+	if trial != nil && trial.Bridged {
 		bridge := d.wanted
 		bridge.Strategy = appsv1ac.DeploymentStrategy().WithType(appsv1.RollingUpdateDeploymentStrategyType).WithRollingUpdate(
 			appsv1ac.RollingUpdateDeployment().WithMaxSurge(intstr.FromInt32(1)).WithMaxUnavailable(intstr.FromInt32(0)))
@@ -206,7 +205,7 @@ func (d *Driver) write(ctx context.Context, bridged bool) error {
 }
 
 func (d *Driver) unbridge(ctx context.Context) error {
-	if err := d.write(ctx, false); err != nil {
+	if err := d.write(ctx, nil); err != nil {
 		return err
 	}
 	return update(ctx, d.Cluster, d.key(), func(s *state.State, _ *appsv1.Deployment) error {
@@ -224,15 +223,15 @@ func (d *Driver) nextTrial(ctx context.Context, view View) (*state.Trial, error)
 		// The same pods stay on trial. If the spec has changed, so may have their checks.
 		trial := *last
 		if last.Spec != view.Spec {
-			trial = state.Trial{Spec: view.Spec, Template: last.Template, Phase: state.Proving, Fallback: last.Fallback, Uses: last.Uses}
-			trial.Gated = last.Gated
+			trial.Reopen()
+			trial.Spec, trial.Proven, trial.Bridged = view.Spec, nil, false
 		}
 		return &trial, nil
 	}
 	if !view.Restarts && !d.Goal.Fresh {
 		return last, nil
 	}
-	trial := &state.Trial{Spec: view.Spec, Template: view.Template, Phase: state.Proving, Bridged: d.Goal.Bridges}
+	trial := &state.Trial{Spec: view.Spec, Template: view.Template, Phase: state.Proving, Since: now(), Bridged: d.Goal.Bridges}
 	if !d.Goal.Fresh {
 		if err := d.recordSwap(ctx, trial); err != nil {
 			return nil, err
@@ -244,75 +243,4 @@ func (d *Driver) nextTrial(ctx context.Context, view View) (*state.Trial, error)
 		return trial, nil
 	}
 	return nil, nil
-}
-
-// recordSwap adds both versions to the history, and gives a trial its way back.
-func (d *Driver) recordSwap(ctx context.Context, trial *state.Trial) error {
-	var fallback *state.Revision
-	err := d.editHistory(ctx, func(history *state.History, running state.Version) {
-		recordRunning(history, running, d.live, d.stored)
-		history.Add(d.wanted, time.Now())
-		if good := history.LastGood(d.wanted); good != nil {
-			fallback = new(*good)
-		}
-	})
-	switch {
-	case apierrors.IsForbidden(err) && !d.Goal.RollsBack:
-		d.Say("no history is kept for `llmkube rollout undo`: " + err.Error())
-	case err != nil:
-		return fmt.Errorf("recording the version that runs: %w", err)
-	case d.Goal.RollsBack && fallback == nil:
-		d.Say("there is no good version to roll back to")
-	case d.Goal.RollsBack:
-		trial.Fallback, trial.Uses = fallback.Number, referencesOf(fallback.Content, d.live.Namespace)
-	}
-	return nil
-}
-
-// isSound reports whether the Deployment's template has a ready pod, or has had no occasion to fail.
-func isSound(deployment *appsv1.Deployment, stored state.State) bool {
-	seen := deployment.Status
-	if *deployment.Spec.Replicas == 0 {
-		return stored.FailedWake.Reason == ""
-	}
-	return seen.ReadyReplicas > 0 && seen.UpdatedReplicas == seen.Replicas
-}
-
-func referencesOf(version state.Version, namespace string) (refs []v1alpha1.Ref) {
-	for _, need := range uses.OfPod(&version.Pod().Spec, namespace) {
-		refs = append(refs, need.Ref)
-	}
-	return refs
-}
-
-// editHistory changes the history in the light of the version that runs.
-func (d *Driver) editHistory(ctx context.Context, edit func(*state.History, state.Version)) error {
-	history, running, err := readHistory(ctx, d.Cluster, d.live, d.Goal.Others)
-	if err != nil {
-		return err
-	}
-	edit(history, running)
-	return history.Write(ctx, d.Cluster, d.live)
-}
-
-func readHistory(ctx context.Context, c client.Client, live *appsv1.Deployment, others []string) (*state.History, state.Version, error) {
-	history, err := state.ReadHistory(ctx, c, live)
-	if err != nil {
-		return nil, state.Version{}, err
-	}
-	service, err := serviceOf(ctx, c, live)
-	if err != nil {
-		return nil, state.Version{}, err
-	}
-	running, err := state.Running(live, service, others)
-	return history, running, err
-}
-
-// serviceOf returns nil if the Service is missing.
-func serviceOf(ctx context.Context, c client.Reader, deployment *appsv1.Deployment) (*corev1.Service, error) {
-	var service corev1.Service
-	if err := c.Get(ctx, client.ObjectKey{Namespace: deployment.Namespace, Name: v1alpha1.ServiceName(deployment.Name)}, &service); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return &service, nil
 }

@@ -30,11 +30,14 @@ type Goal struct {
 	Stages, RollsBack, Retry, Bridges bool
 	// Queued is set where a queue advances the rollout: it retries what fails, and a refused change when that is due.
 	Queued bool
+	// Withheld is that of View. The Deployment then needs only its name.
+	Withheld bool
 	// Drain is nil unless the old pods get time to finish their requests.
 	Drain *IdleLimit
 	// Others are the managers whose fields the write takes over.
 	Others []string
-	// Data and SourceChecks are those of a stage.Stage.
+	// Replicas, Data and SourceChecks are those of a stage.Stage.
+	Replicas     int
 	Data         []*unstructured.Unstructured
 	SourceChecks []corev1.Container
 	// Write makes the plan's changes, with a certain body for the Deployment.
@@ -90,6 +93,10 @@ type memory struct {
 	template string
 	// idle is set once the drain is over, and restored once this Driver has rolled something back.
 	idle, restored bool
+	// begun is set while the wanted change has been seen pending, and not on trial.
+	begun bool
+	// hidden is the spec of an earlier trial whose pods cannot be judged.
+	hidden string
 	// started is the result of starting a stage, where that has left no pod to tell it.
 	started *stage.Result
 	// checkFailure is that of the pods on trial, and unsent counts the checks in a row that could not be sent.
@@ -120,7 +127,7 @@ func (d *Driver) Advance(ctx context.Context) (Progress, error) {
 		d.wanted = state.Stated(d.Goal.Deployment, d.Goal.Service)
 		d.stage = &stage.Stage{
 			Cluster: d.Cluster, Service: d.key(), ID: d.wanted.Hash(), Version: d.wanted,
-			Data: d.Goal.Data, SourceChecks: d.Goal.SourceChecks,
+			Replicas: d.Goal.Replicas, Data: d.Goal.Data, SourceChecks: d.Goal.SourceChecks,
 		}
 	}
 	for range maxSteps {
@@ -153,6 +160,9 @@ func (d *Driver) key() client.ObjectKey { return client.ObjectKeyFromObject(d.Go
 func (d *Driver) progress(view View, outcome Outcome) Progress {
 	p := Progress{Outcome: outcome, Log: d.log, Ready: d.status.Ready, Wanted: d.status.Desired}
 	pending, trial := d.stored.Pending, d.stored.Trial
+	if d.Goal.Withheld {
+		pending = nil
+	}
 	switch {
 	case outcome == Paused, outcome == Superseded:
 	case pending != nil && outcome == Refused:

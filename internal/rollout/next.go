@@ -28,6 +28,8 @@ type View struct {
 	Retry bool
 	// Superseded is set once someone else has begun another change.
 	Superseded bool
+	// Withheld is set if the wanted version is unknown or may not be written, which leaves only a trial to follow.
+	Withheld bool
 
 	State state.State
 	// Stage is that of the pending change, and Idle is set once its drain is over.
@@ -43,6 +45,8 @@ type Pods struct {
 	Ready         []types.UID
 	// Unsettled is set while the Deployment's controller has not seen the last write, so that no pod is known.
 	Unsettled bool
+	// Hidden is set if they cannot be seen or asked, which must not hold up another change.
+	Hidden bool
 	// Complete is set once all are ready, and no older one is left.
 	Complete bool
 	// Checked is set if their version has checks.
@@ -125,6 +129,8 @@ func Next(v View) Step {
 		return end(Paused)
 	case v.State.Paused:
 		return end(Done)
+	case v.Withheld:
+		return v.follow()
 	case v.Superseded:
 		return end(Superseded)
 	case v.State.Trial == nil:
@@ -136,6 +142,19 @@ func Next(v View) Step {
 		return v.change()
 	}
 	return step
+}
+
+// follow goes on with a trial, and begins nothing.
+func (v View) follow() Step {
+	switch trial := v.State.Trial; {
+	case trial == nil, trial.Phase == state.RolledBack, trial.Phase == state.Failed:
+		return end(Done)
+	case trial.Phase == state.RollingBack:
+		return do(Restore)
+	case trial.Phase == state.Recovering:
+		return v.recover()
+	}
+	return v.prove()
 }
 
 // change brings the wanted version as far as the cluster.
@@ -166,7 +185,7 @@ func (v View) stage() Step {
 		return do(StartStage)
 	case phase == stage.Running:
 		return do(Wait)
-	case phase == stage.Failed, phase == stage.Full && v.RollsBack:
+	case v.Stage.Refuses(v.RollsBack):
 		return do(Refuse)
 	}
 	return do(EndStage)
@@ -201,8 +220,12 @@ func (v View) trial() Step {
 func (v View) prove() Step {
 	trial, failure := v.State.Trial, v.Pods.Failure
 	switch crowded := status.LacksRoom(failure.Reason, failure.Message); {
+	case v.Pods.Hidden:
+		return do(Wait)
 	case trial.Bridged && trial.Spec == v.Spec && (crowded || v.proven()):
 		return do(Unbridge)
+	case crowded && trial.SameRoom:
+		return end(Failed) // The old version would find no room either.
 	case failure.Reason != "" && trial.Fallback != 0:
 		return do(RollBack)
 	case failure.Reason == ReasonCheck:
@@ -232,6 +255,8 @@ func (v View) prove() Step {
 // recover proves the old version. There is no going back from that.
 func (v View) recover() Step {
 	switch {
+	case v.Pods.Hidden:
+		return do(Wait)
 	case v.Pods.Failure.Reason != "", v.Pods.Wanted == 0, v.proven():
 		return do(Settle)
 	case v.unchecked() != "":

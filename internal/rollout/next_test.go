@@ -27,6 +27,9 @@ func bridged(v *View)    { v.State.Trial.Bridged = true }
 func samePods(v *View)   { v.State.Trial.Template = v.Template }
 func checked(v *View)    { v.Pods.Checked = true }
 func complete(v *View)   { v.Pods.Complete = true }
+func hidden(v *View)     { v.Pods.Hidden = true }
+func withheld(v *View)   { v.Withheld = true }
+func sameRoom(v *View)   { v.State.Trial.SameRoom = true }
 func unsettled(v *View)  { v.Pods.Unsettled = true }
 
 func pending(spec string, phase state.Phase) fact {
@@ -98,6 +101,8 @@ func TestNext(t *testing.T) {
 		{"a sleeping service is proven later", []fact{proving(), checked, pods(0, 0)}, end(Done)},
 		{"a crash", []fact{proving(), fallback, pods(1, 1), failure("Crashed")}, do(RollBack)},
 		{"a failed check", []fact{proving(), fallback, checked, pods(1, 1, "a"), complete, failure(ReasonCheck)}, do(RollBack)},
+		{"no room for a larger pod", []fact{proving(), fallback, pods(1, 1), failure("NoFreeGPU")}, do(RollBack)},
+		{"no room for the old one either", []fact{proving(), fallback, sameRoom, pods(1, 1), failure("NoFreeGPU")}, end(Failed)},
 		{"a crash with no way back", []fact{proving(), pods(1, 1), failure("Crashed")}, end(Failed)},
 		{"a failed check with no way back", []fact{proving(), checked, pods(3, 1, "a"), failure(ReasonCheck)}, do(Halt)},
 		{"a halt stands", []fact{trial("new", state.Failed)}, end(Failed)},
@@ -115,6 +120,10 @@ func TestNext(t *testing.T) {
 		{"what was rolled back is held", []fact{trial("new", state.RolledBack), staged}, end(RolledBack)},
 		{"but for an explicit apply", []fact{trial("new", state.RolledBack), staged, retries}, do(Forget)},
 		{"or another spec", []fact{trial("old", state.RolledBack), staged}, do(Forget)},
+		{"a fix does not wait for pods that cannot be asked", []fact{trial("old", state.Proving), hidden, staged}, do(BeginStage)},
+		{"nor for those of a rollback", []fact{trial("old", state.Recovering), hidden, staged}, do(BeginStage)},
+		{"a broken commit stops no rollback", []fact{withheld, trial("old", state.Proving), fallback, failure("Crashed")}, do(RollBack)},
+		{"and ends no hold", []fact{withheld, trial("old", state.RolledBack), pending("older", state.Staging)}, end(Done)},
 		{"a fix does not wait for a slow load", []fact{trial("old", state.Proving), pods(1, 1), staged}, do(BeginStage)},
 		{
 			"a crash is rolled back while the fix is staged",

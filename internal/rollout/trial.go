@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/apierror"
 	"github.com/llmkube/llmkube/internal/rollout/prove"
 	"github.com/llmkube/llmkube/internal/rollout/state"
 )
@@ -35,7 +35,10 @@ func (d *Driver) check(ctx context.Context, uid types.UID) (waiting string, _ er
 	}
 	if err != nil {
 		// The next look tells whether the check has crashed the server.
-		err = fmt.Errorf("not proven, as the checks cannot be sent to %s: %w", pod.Name, err)
+		err = d.hidePods(fmt.Errorf("not proven, as the checks cannot be sent to %s: %w", pod.Name, err))
+		if err == nil {
+			return "", nil
+		}
 		if d.unsent++; d.unsent < maxUnsent && !d.Goal.Queued && ctx.Err() == nil {
 			return err.Error(), nil
 		}
@@ -58,7 +61,7 @@ func (d *Driver) judgeRevision(ctx context.Context, failure state.Cause) error {
 		revision := history.Add(running, time.Now())
 		revision.Good, revision.Cause = failure.Reason == "", failure
 	})
-	if apierrors.IsForbidden(err) {
+	if apierror.IsRefusal(err) {
 		return nil // The swap has said so.
 	}
 	return err
@@ -74,7 +77,6 @@ func (d *Driver) accept(ctx context.Context) error {
 
 func (d *Driver) fail(ctx context.Context, action Action, view View) error {
 	trial := d.stored.Trial
-	d.Goal.Retry = d.Goal.Retry && trial.Spec != view.Spec
 	// The gate stays shut, or the bad pod would count as available and cost an old one.
 	trial.Cause, trial.Phase = d.masked(view.Pods.Failure), state.RollingBack
 	if action == Halt {
@@ -99,8 +101,6 @@ func (d *Driver) reprove(ctx context.Context) error {
 
 func (d *Driver) restore(ctx context.Context) error {
 	trial := d.stored.Trial
-	// A rollback that this run has to finish is its answer, and no occasion for another try.
-	d.Goal.Retry = d.Goal.Retry && trial.Spec != d.wanted.Hash()
 	if err := restore(ctx, d.Cluster, d.live, trial.Fallback); err != nil {
 		return fmt.Errorf("rolling back: %w", err)
 	}
@@ -115,7 +115,9 @@ func restored(s *state.State, _ *appsv1.Deployment) error {
 	if trial == nil || trial.Phase != state.RollingBack {
 		return nil
 	}
-	s.Trial = &state.Trial{Spec: trial.Spec, Phase: state.Recovering, Fallback: trial.Fallback, Uses: trial.Uses, Cause: trial.Cause}
+	s.Trial = &state.Trial{
+		Spec: trial.Spec, Phase: state.Recovering, Since: now(), Fallback: trial.Fallback, Uses: trial.Uses, Cause: trial.Cause,
+	}
 	if trial.Reason == state.ReasonUndone {
 		s.Trial.Phase = state.RolledBack
 	}
@@ -124,7 +126,6 @@ func restored(s *state.State, _ *appsv1.Deployment) error {
 
 func (d *Driver) settle(ctx context.Context, failure state.Cause) error {
 	trial := d.stored.Trial
-	d.Goal.Retry = d.Goal.Retry && trial.Spec != d.wanted.Hash()
 	trial.Phase, trial.Proven, trial.Relapse = state.RolledBack, nil, d.masked(failure).Message
 	err := d.save(ctx)
 	if err == nil {

@@ -117,7 +117,11 @@ func (r *Reaper) judge(ctx context.Context, deployment *appsv1.Deployment, last 
 		return rollout.NoteWake(ctx, r.Direct, client.ObjectKeyFromObject(deployment), state.Cause{})
 	}
 
-	signs := fmt.Sprintln(deployment.Generation, ready, traffic.Done)
+	signs := fmt.Sprintln(replicas, ready, traffic.Done)
+	// Each retry of a refused change is a new generation.
+	if stored.Pending == nil || stored.Pending.Refusals == 0 {
+		signs += fmt.Sprintln(deployment.Generation)
+	}
 	busy := traffic.Requests > 0
 	limit, reason := serving.Sleep.TTL.Duration, "Idle"
 	if seen.Phase == status.PhaseProgressing {

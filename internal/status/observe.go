@@ -150,6 +150,9 @@ func (o *observation) explainRollout(ctx context.Context, deployment *appsv1.Dep
 		verdict = finding{reason: "Draining", message: "waiting for the old pod to finish its requests"}
 	}
 	for _, pod := range current {
+		if HasEnded(pod) && slices.ContainsFunc(current, isAlive) {
+			continue // Its successor has more to say.
+		}
 		if IsReady(pod) {
 			status.Ready++
 		} else if found := o.diagnose(ctx, pod); found.outranks(verdict) && (stopping == 0 || found.reason != reasonNoGPU) {
@@ -159,14 +162,28 @@ func (o *observation) explainRollout(ctx context.Context, deployment *appsv1.Dep
 	for _, condition := range deployment.Status.Conditions {
 		switch {
 		case condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue:
-			verdict = finding{reason: "PodRefused", message: "pods are refused: " + condition.Message, rank: stuck}.
-				hopelessAfter(condition.LastTransitionTime, patience, stopping == 0)
+			verdict = o.explainRefusal(ctx, deployment, condition, stopping)
 		case condition.Reason == "ProgressDeadlineExceeded":
 			verdict.rank = hopeless
 		}
 	}
 	verdict.fill(status)
 }
+
+func (o *observation) explainRefusal(
+	ctx context.Context, deployment *appsv1.Deployment, refusal appsv1.DeploymentCondition, stopping int,
+) finding {
+	found := finding{reason: "PodRefused", message: "pods are refused: " + refusal.Message, rank: stuck}.
+		hopelessAfter(refusal.LastTransitionTime, patience, stopping == 0)
+	// The condition outlasts the old pod that held the quota, by the controller's back-off.
+	if found.rank == hopeless && LacksRoom(found.reason, found.message) &&
+		o.cluster.TryPod(ctx, client.ObjectKeyFromObject(deployment), &deployment.Spec.Template) == nil {
+		return finding{reason: "Pending", message: "the quota has room again; waiting for a pod"}
+	}
+	return found
+}
+
+func isAlive(pod *corev1.Pod) bool { return !HasEnded(pod) }
 
 // podsOf returns the pods of a Deployment's newest template, and the number of its pods that are stopping.
 func (o *observation) podsOf(ctx context.Context, deployment *appsv1.Deployment) (current []*corev1.Pod, stopping int) {

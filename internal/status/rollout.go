@@ -9,6 +9,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/internal/rollout/state"
 )
@@ -34,7 +37,10 @@ func (s *Status) addRollout(deployment *appsv1.Deployment) {
 
 // OnTrial returns the status of a Deployment's newest template, and its pods. It has less patience than Observe:
 // the first exit of a pod is a failure, and so is a server that has run for some time, if that is not 0, and is not ready.
-func (c Observer) OnTrial(ctx context.Context, deployment *appsv1.Deployment, readyTimeout time.Duration) (Status, []*corev1.Pod, error) {
+// Of pods that are dead, only those count that were made since some time, and evicted.
+func (c Observer) OnTrial(
+	ctx context.Context, deployment *appsv1.Deployment, since time.Time, readyTimeout time.Duration,
+) (Status, []*corev1.Pod, error) {
 	o := &observation{cluster: c, namespace: deployment.Namespace, service: deployment.Name}
 	status := o.ofPods(ctx, deployment)
 	if deployment.Status.ObservedGeneration < deployment.Generation {
@@ -42,11 +48,29 @@ func (c Observer) OnTrial(ctx context.Context, deployment *appsv1.Deployment, re
 	}
 	pods, _ := o.podsOf(ctx, deployment)
 	for _, pod := range pods {
-		if found := firstFailure(pod, readyTimeout); found.rank == hopeless {
+		if found := firstFailure(pod, readyTimeout); found.rank == hopeless && !HasEnded(pod) {
 			found.fill(&status)
+		} else if pod.Status.Reason == "Evicted" && !pod.CreationTimestamp.Time.Before(since) {
+			finding{reason: pod.Status.Reason, message: pod.Status.Message, rank: hopeless}.fill(&status)
 		}
 	}
-	return status, pods, cmp.Or(o.err, o.hidden)
+	return status, slices.DeleteFunc(pods, HasEnded), cmp.Or(o.err, o.hidden)
+}
+
+// HasEnded reports whether a pod will never run again.
+func HasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// TryPod has a pod admitted in a dry run, as one that a Deployment would make.
+func (c Observer) TryPod(ctx context.Context, deployment client.ObjectKey, template *corev1.PodTemplateSpec) error {
+	pod := &corev1.Pod{ObjectMeta: *template.ObjectMeta.DeepCopy(), Spec: *template.Spec.DeepCopy()}
+	pod.Namespace, pod.GenerateName = deployment.Namespace, deployment.Name+"-"
+	// Policies forbid pods that have no controller.
+	pod.OwnerReferences = []metav1.OwnerReference{{
+		APIVersion: "apps/v1", Kind: "ReplicaSet", Name: deployment.Name, UID: uuid.NewUUID(), Controller: new(true),
+	}}
+	return c.Create(ctx, pod, client.DryRunAll)
 }
 
 func firstFailure(pod *corev1.Pod, readyTimeout time.Duration) finding {

@@ -95,11 +95,37 @@ func TestTrialEndsWithTheFirstExit(t *testing.T) {
 	} {
 		space := server.Space(t)
 		rollout(space, "2", pod)
-		seen, _, err := status.Observer(space.Cluster).OnTrial(t.Context(), space.Deployment("chat"), time.Minute)
+		seen, _, err := status.Observer(space.Cluster).OnTrial(t.Context(), space.Deployment("chat"), time.Time{}, time.Minute)
 		testcluster.Must(t, err)
 		if got := fmt.Sprint(seen.Phase, " ", seen.Reason); got != want {
 			t.Errorf("%s: got %q, want %q", pod, got, want)
 		}
+	}
+}
+
+func TestDeadPodsOfAnEarlierTimeFailNoTrial(t *testing.T) {
+	space := server.Space(t)
+	rollout(space, "2", "{phase: Failed, reason: Evicted, containerStatuses: [{name: server, image: i, state: {terminated: {exitCode: 137}}}]}")
+	for since, want := range map[time.Duration]status.Phase{time.Hour: status.PhaseProgressing, -time.Hour: status.PhaseFailed} {
+		seen, pods, err := status.Observer(space.Cluster).OnTrial(t.Context(), space.Deployment("chat"), time.Now().Add(since), 0)
+		if err != nil || seen.Phase != want || len(pods) > 0 {
+			t.Errorf("for a trial from %s on: %s with %d pods, %v", since, seen.Phase, len(pods), err)
+		}
+	}
+}
+
+func TestQuotaThatHasRoomAgainIsNoFailure(t *testing.T) {
+	space := server.Space(t)
+	rollout(space, "1", "{}")
+	space.CreateAs("admin", "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {pods: 1}}}")
+	space.PatchAs("test", space.Deployment("chat"), `status: {conditions: [{type: ReplicaFailure, status: "True",
+		lastTransitionTime: "2020-01-01T00:00:00Z", message: "exceeded quota: q"}]}`)
+	for used, want := range []status.Phase{status.PhaseProgressing, status.PhaseFailed} {
+		space.PatchAs("test", testcluster.Find[corev1.ResourceQuota](space, "q"), fmt.Sprintf("status: {hard: {pods: 1}, used: {pods: %d}}", used))
+		testcluster.Eventually(t, "it is "+string(want), func() bool {
+			statuses, err := space.Observe(t.Context(), space.Name, "")
+			return err == nil && statuses[0].Phase == want
+		})
 	}
 }
 

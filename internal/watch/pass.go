@@ -96,6 +96,9 @@ func (c *controller) apply(ctx context.Context, key v1alpha1.Ref, u unit, r *rec
 	if len(outcome.Result.Done) > 0 {
 		r.backoff.countWrite()
 	}
+	if len(outcome.Result.Rollouts) == 0 && (err != nil || r.waiting.reason != "") {
+		c.followTrial(ctx, key, u)
+	}
 	r.waiting = cmp.Or(r.waiting, c.followRollouts(ctx, key, outcome.Result.Rollouts))
 	if err != nil {
 		return outcome, err

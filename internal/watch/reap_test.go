@@ -53,6 +53,23 @@ func TestStuckWakeIsReapedWithNoLeaderDownToTheFloor(t *testing.T) {
 	}
 }
 
+func TestRetriesOfARefusedChangeKeepNothingAwake(t *testing.T) {
+	w := sleeper(t, "scaleToZero: {ttl: 1s}")
+	first := w.start()
+	w.awaitReplicas(1)
+	first.stop()
+	w.ApplyAs("test", "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: held}, spec: {holderIdentity: gone, leaseDurationSeconds: 3600}}")
+	w.start(stuckAfter(2*time.Second), func(options *watch.Options) { options.LeaseName = "held" })
+	refusals := 0
+	eventually(t, "it sleeps", func() bool {
+		refusals++
+		const refused = `metadata: {annotations: {inference.llmkube.dev/rollout: '{"pending": {"phase": "Refused", "refusals": %d}}'}}`
+		w.PatchAs("llmkube-rollout", w.Deployment("chat"), fmt.Sprintf(refused, refusals))
+		time.Sleep(500 * time.Millisecond)
+		return w.replicas() == 0
+	})
+}
+
 func TestFailedReapIsCountedAndDoesNotMoveTheTime(t *testing.T) {
 	w := sleeper(t, "scaleToZero: {ttl: 1s}")
 	r := w.start(stuckAfter(2 * time.Second))

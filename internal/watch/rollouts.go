@@ -8,12 +8,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/apply"
 	"github.com/llmkube/llmkube/diff"
+	"github.com/llmkube/llmkube/internal/applyset"
 	"github.com/llmkube/llmkube/internal/clusters"
+	"github.com/llmkube/llmkube/internal/ownership"
+	"github.com/llmkube/llmkube/internal/rollout"
 	"github.com/llmkube/llmkube/internal/rollout/state"
 	"github.com/llmkube/llmkube/internal/specs"
 	"github.com/llmkube/llmkube/internal/status"
@@ -22,15 +26,15 @@ import (
 
 // followRollouts announces the setbacks of a pass, and returns what the spec is waiting for.
 func (c *controller) followRollouts(ctx context.Context, key v1alpha1.Ref, rollouts []apply.Rollout) (w waiting) {
-	for _, rollout := range rollouts {
-		if rollout.Setback != (status.Behind{}) {
-			c.announceSetback(ctx, key, rollout)
+	for _, news := range rollouts {
+		if news.Setback != (status.Behind{}) {
+			c.announceSetback(ctx, key, news.Setback, news.Log)
 		}
-		w = waiting{again: rollout.Again}
-		switch phase := state.Phase(rollout.Phase); {
-		case rollout.Outcome == apply.OutcomeSuperseded:
+		w = waiting{again: news.Again}
+		switch phase := state.Phase(news.Phase); {
+		case news.Outcome == apply.OutcomeSuperseded:
 			w.again = c.Timing.Poll
-		case rollout.Outcome != "": // The service's status says why.
+		case news.Outcome != "": // The service's status says why.
 		case phase == state.Draining:
 			w.reason, w.message = reasonIdle, "the restart waits for requests in flight to finish"
 		case phase == state.Staging:
@@ -42,19 +46,58 @@ func (c *controller) followRollouts(ctx context.Context, key v1alpha1.Ref, rollo
 	return w
 }
 
+// followTrial sees the last change through, while the spec that has come after it cannot be applied.
+func (c *controller) followTrial(ctx context.Context, key v1alpha1.Ref, u unit) {
+	var live appsv1.Deployment
+	if !specs.IsSpec(key) || c.cache.Get(ctx, deploymentOf(key), &live) != nil || !c.owns(u, &live) {
+		return
+	}
+	if stored, _ := state.Of(&live); stored.Trial == nil { // The plan says if it cannot be read.
+		return
+	}
+	named := &unstructured.Unstructured{}
+	named.SetNamespace(live.Namespace)
+	named.SetName(live.Name)
+	driver := rollout.Driver{
+		Cluster: status.Observer(c.access), Goal: rollout.Goal{Deployment: named, Withheld: true, Queued: true}, Mask: diff.NewMask(nil),
+		Say:       func(news string) { c.log.Info(news, "spec", key.String()) },
+		OnSetback: func(cause state.Cause) { c.announceSetback(ctx, key, cause, nil) },
+	}
+	driver.Cluster.Client = c.cache.Client
+	progress, err := driver.Advance(ctx)
+	if err != nil {
+		c.log.Warn("cannot follow the last change", "spec", key.String(), "error", masked(err))
+		progress.Again = c.Timing.Incomplete
+	}
+	if progress.Again > 0 {
+		c.passes.Add(key, progress.Again)
+	}
+}
+
+// owns reports whether a Deployment is of this watch's set, or of a spec's resource.
+func (c *controller) owns(u unit, live *appsv1.Deployment) bool {
+	if u.resource != nil {
+		return ownership.HasOwner(live, u.resource.GetUID())
+	}
+	return live.Annotations[applyset.AnnotationSet] == c.plan.Namespace+"/"+c.plan.Set
+}
+
+func deploymentOf(key v1alpha1.Ref) client.ObjectKey {
+	return client.ObjectKey{Namespace: key.Namespace, Name: specs.ServiceOf(key)}
+}
+
 // isBehind reports whether a pass has left a change unmade, and not because it is under way.
 func isBehind(outcome reconcile.Outcome) bool {
 	held := func(change diff.Change) bool { return change.Steps.Held }
-	unmade := func(rollout apply.Rollout) bool { return rollout.Outcome != "" && rollout.Outcome != apply.OutcomeDone }
+	unmade := func(news apply.Rollout) bool { return news.Outcome != "" && news.Outcome != apply.OutcomeDone }
 	return slices.ContainsFunc(outcome.Plan.Changes, held) || slices.ContainsFunc(outcome.Result.Rollouts, unmade)
 }
 
-func (c *controller) announceSetback(ctx context.Context, key v1alpha1.Ref, rollout apply.Rollout) {
-	setback := rollout.Setback
-	c.log.Error("the change is held back", "spec", key.String(), "reason", setback.Reason, "detail", setback.Message, "log", rollout.Log)
+func (c *controller) announceSetback(ctx context.Context, key v1alpha1.Ref, setback status.Behind, log []string) {
+	c.log.Error("the change is held back", "spec", key.String(), "reason", setback.Reason, "detail", setback.Message, "log", log)
 	c.countFailure(setback.Reason)
 	var deployment appsv1.Deployment
-	err := c.cache.Get(ctx, client.ObjectKey{Namespace: rollout.Object.Namespace, Name: rollout.Object.Name}, &deployment)
+	err := c.cache.Get(ctx, deploymentOf(key), &deployment)
 	if err == nil {
 		deployment.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
 		err = clusters.Announce(ctx, c.cache, &deployment, corev1.EventTypeWarning, setback.Reason, setback.Message)

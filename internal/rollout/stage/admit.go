@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -8,33 +9,39 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/apierror"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
-// admit returns why the API server would refuse the real pod, or "".
-func (s *Stage) admit(ctx context.Context, pods []corev1.Pod) (refusal string, _ error) {
-	template := s.template()
-	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.GenerateName = s.Service.Namespace, s.Service.Name+"-"
-	err := s.Cluster.Create(ctx, pod, client.DryRunAll)
-	refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierror.IsDenial(err)
-	if !refused || apierror.LacksAccess(err) {
-		return "", err
+// admit returns why the API server would refuse the real pod, or else why that cannot be told.
+func (s *Stage) admit(ctx context.Context, pods []corev1.Pod) (refusal string, gaps []string, _ error) {
+	err := s.Cluster.TryPod(ctx, s.Service, s.template())
+	if !apierror.IsRefusal(err) || apierror.LacksAccess(err) {
+		return "", nil, err
 	}
+	refusal = explain(err)
 	if quota := exceededQuota.FindStringSubmatch(err.Error()); quota != nil {
 		// A service with no pods needs its quota only later.
 		old := s.ownPods(pods)
-		if len(old) == 0 || s.stopsFirst() && fitsAfter(&old[0].Spec, quota[1], quota[2], quota[3]) {
-			return "", nil
+		if len(old) == 0 || fitsAfter(old[:s.stopping(len(old))], quota[1], quota[2], quota[3]) {
+			return "", nil, nil
 		}
 	}
-	return subject.ReplaceAllString(apierror.Explain(v1alpha1.Ref{Kind: "Pod"}, err), ""), nil
+	// A policy may be about who asks, and the real pod is asked for by Kubernetes.
+	if apierror.IsDenial(err) && s.Owner != nil {
+		if control := s.Cluster.TryPod(ctx, s.Service, &s.Owner.Spec.Template); control != nil && explain(control) == refusal {
+			return "", []string{"its admission is not checked, as the running version is refused too: " + refusal}, nil
+		}
+	}
+	return refusal, nil, nil
+}
+
+func explain(err error) string {
+	return subject.ReplaceAllString(apierror.Explain(v1alpha1.Ref{Kind: "Pod"}, err), "")
 }
 
 // template is the new one, less what does not exist yet and is no part of what is tried.
@@ -60,28 +67,30 @@ var (
 
 func (s *Stage) ownPods(pods []corev1.Pod) []corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
-		return pod.Labels[v1alpha1.LabelService] != s.Service.Name || hasEnded(&pod)
+		return pod.Labels[v1alpha1.LabelService] != s.Service.Name || status.HasEnded(&pod)
 	})
 }
 
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-func (s *Stage) stopsFirst() bool {
+// stopping returns how many of the old pods go before a new one has to start.
+func (s *Stage) stopping(old int) int {
 	strategy := s.Version.Strategy
 	if strategy == nil || ptr.Deref(strategy.Type, "") == appsv1.RecreateDeploymentStrategyType {
-		return true
+		return old
 	}
-	rolling := strategy.RollingUpdate
-	return rolling != nil && rolling.MaxUnavailable != nil && rolling.MaxUnavailable.IntValue() > 0
+	kept := min(cmp.Or(s.Replicas, old), old)
+	if rolling := strategy.RollingUpdate; rolling != nil && rolling.MaxUnavailable != nil && rolling.MaxUnavailable.IntValue() > 0 {
+		kept--
+	}
+	return old - kept
 }
 
-// fitsAfter reports whether a quota has room for a request once a pod is gone. The amounts are as the server words them.
-func fitsAfter(old *corev1.PodSpec, requested, used, limited string) bool {
+// fitsAfter reports whether a quota has room for a request once some pods are gone. The amounts are as the server words them.
+func fitsAfter(gone []corev1.Pod, requested, used, limited string) bool {
 	for name, needed := range amounts(requested) {
 		needed.Add(amounts(used)[name])
-		needed.Sub(charged(old, name))
+		for i := range gone {
+			needed.Sub(charged(&gone[i].Spec, name))
+		}
 		if needed.Cmp(amounts(limited)[name]) > 0 {
 			return false
 		}

@@ -15,11 +15,11 @@ import (
 )
 
 // pod has the images, volumes and users of the real one. Its containers run side by side, so that a bad flag waits for no download.
-func (s *Stage) pod(place placement) *corev1.Pod {
+func (s *Stage) pod(place placement, gaps ...string) *corev1.Pod {
 	template := s.template()
 	pod := &corev1.Pod{ObjectMeta: s.metadata(template), Spec: template.Spec}
 	spec := &pod.Spec
-	r := record{Pinned: place.node != ""}
+	r := record{Pinned: place.node != "", Attaches: place.idle, Gaps: gaps, Expires: s.Expires}
 
 	scratch := leaveAlone(spec, place)
 	for _, claim := range slices.Sorted(maps.Keys(place.leftAlone)) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +39,10 @@ type Stage struct {
 	// Version is the new one. The weights of those in InUse must stay.
 	Version state.Version
 	InUse   []*corev1.PodSpec
+	// Replicas is the new count, or 0 if the spec states none.
+	Replicas int
+	// Expires, unless it is zero, is when nobody will remove the pod any more.
+	Expires time.Time
 	// Data holds the Secrets and ConfigMaps that have not been written yet. Absent names other such objects.
 	Data   []*unstructured.Unstructured
 	Absent []v1alpha1.Ref
@@ -77,6 +82,19 @@ type Result struct {
 	Gaps []string
 }
 
+// Refuses reports whether the change must not be made.
+func (r Result) Refuses(rollsBack bool) bool {
+	return r.Phase == Failed || r.Phase == Full && rollsBack
+}
+
+// Refusal says why.
+func (r Result) Refusal() state.Cause {
+	if r.Phase == Full {
+		r.Message += "; a rollback needs room for both versions"
+	}
+	return r.Cause
+}
+
 func failed(reason, message string) Result {
 	return Result{Phase: Failed, Cause: state.Cause{Reason: reason, Message: message}}
 }
@@ -89,8 +107,11 @@ func skipped(why string) Result {
 type record struct {
 	// Copies names the copy of each of Data.
 	Copies []string `json:"copies,omitempty"`
-	Pinned bool     `json:"pinned,omitempty"`
-	Gaps   []string `json:"gaps,omitempty"`
+	// Attaches is placement.idle.
+	Attaches []string  `json:"attaches,omitempty"`
+	Expires  time.Time `json:"expires,omitzero"`
+	Pinned   bool      `json:"pinned,omitempty"`
+	Gaps     []string  `json:"gaps,omitempty"`
 }
 
 func recordOf(pod *corev1.Pod) (r record) {
@@ -114,22 +135,28 @@ func (s *Stage) start(ctx context.Context) (Result, error) {
 	if err := s.Cluster.List(ctx, &pods, client.InNamespace(s.Service.Namespace)); err != nil {
 		return Result{}, err
 	}
-	if refusal, err := s.admit(ctx, pods.Items); err != nil || refusal != "" {
+	refusal, gaps, err := s.admit(ctx, pods.Items)
+	if err != nil || refusal != "" {
 		return failed("PodRefused", "its pods would be refused: "+refusal), err
 	}
 	place, err := s.place(ctx, pods.Items)
 	if err != nil || place.missing != "" {
 		return failed("ClaimMissing", "the claim "+place.missing+" does not exist"), err
 	}
-	pod := s.pod(place)
+	pod := s.pod(place, gaps...)
 	for i := range pods.Items {
-		if pods.Items[i].Name == pod.Name {
-			if err := Remove(ctx, s.Cluster, s.Service, s.ID); err != nil {
+		if other := &pods.Items[i]; other.Name == pod.Name || s.isAbandoned(other) {
+			if err := remove(ctx, s.Cluster, client.ObjectKeyFromObject(other)); err != nil {
 				return Result{}, err
 			}
 		}
 	}
 	return s.create(ctx, pod)
+}
+
+func (s *Stage) isAbandoned(pod *corev1.Pod) bool {
+	expires := recordOf(pod).Expires
+	return pod.Labels[Label] == s.Service.Name && !expires.IsZero() && time.Now().After(expires)
 }
 
 func (s *Stage) create(ctx context.Context, pod *corev1.Pod) (Result, error) {
@@ -147,7 +174,7 @@ func (s *Stage) create(ctx context.Context, pod *corev1.Pod) (Result, error) {
 	case apierrors.IsAlreadyExists(err): // Another process is at the same change.
 	case apierror.LacksAccess(err):
 		return Result{}, err
-	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierror.IsDenial(err):
+	case apierror.IsRefusal(err):
 		return skipped("the stage is refused: " + err.Error()), nil
 	case err != nil:
 		return Result{}, err
@@ -173,6 +200,9 @@ func (s *Stage) Observe(ctx context.Context) (Result, error) {
 		}
 		s.current = pod.UID
 	}
+	if blocks, err := s.isInTheWay(ctx, &pod); blocks || err != nil {
+		return Result{}, err
+	}
 	result := s.judge(ctx, &pod)
 	result.Gaps = append(recordOf(&pod).Gaps, result.Gaps...)
 	return result, nil
@@ -180,7 +210,11 @@ func (s *Stage) Observe(ctx context.Context) (Result, error) {
 
 // Remove deletes a stage's pod at once, and its copies with it.
 func Remove(ctx context.Context, c client.Writer, service client.ObjectKey, id string) error {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: podName(service.Name, id)}}
+	return remove(ctx, c, client.ObjectKey{Namespace: service.Namespace, Name: podName(service.Name, id)})
+}
+
+func remove(ctx context.Context, c client.Writer, key client.ObjectKey) error {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	if err := c.Delete(ctx, pod, client.GracePeriodSeconds(0)); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting the pod %s: %w", pod.Name, err)
 	}

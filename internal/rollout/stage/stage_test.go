@@ -68,13 +68,42 @@ func TestClaimsAreFollowedOrLeftAlone(t *testing.T) {
 }
 
 func TestQuotaThatTheOldPodFreesIsNoRefusal(t *testing.T) {
-	old := parse[corev1.PodSpec](t, "containers: [{name: s, resources: {requests: {memory: 4Gi, nvidia.com/gpu: 1}}}]")
+	old := parse[[]corev1.Pod](t, "[spec: {containers: [{name: s, resources: {requests: {memory: 4Gi, nvidia.com/gpu: 1}}}]}]")
 	for requested, want := range map[string]bool{
 		"pods=1,requests.nvidia.com/gpu=1": true, "requests.nvidia.com/gpu=2": false, "memory=6Gi": true, "memory=7Gi": false,
 	} {
 		const used, limited = "memory=6Gi,pods=1,requests.nvidia.com/gpu=1", "memory=8Gi,pods=1,requests.nvidia.com/gpu=1"
-		if got := fitsAfter(&old, requested, used, limited); got != want {
+		if got := fitsAfter(old, requested, used, limited); got != want {
 			t.Errorf("%s fits: %v", requested, got)
+		}
+	}
+}
+
+func TestOldPodsThatGoFirst(t *testing.T) {
+	const oneAtATime, surge = "{type: RollingUpdate, rollingUpdate: {maxUnavailable: 1}}", "{type: RollingUpdate}"
+	for _, c := range []struct {
+		strategy       string
+		replicas, want int
+	}{{"{type: Recreate}", 3, 3}, {oneAtATime, 0, 1}, {oneAtATime, 5, 1}, {oneAtATime, 1, 3}, {surge, 3, 0}, {surge, 2, 1}} {
+		s := &Stage{Replicas: c.replicas, Version: parse[state.Version](t, "strategy: "+c.strategy)}
+		if got := s.stopping(3); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+func TestPodFitsWhereAnOldOneDoes(t *testing.T) {
+	const gpu = "containers: [{name: s, resources: {requests: {nvidia.com/gpu: 2}}}]"
+	old := parse[corev1.PodSpec](t, gpu)
+	for pod, want := range map[string]bool{
+		"{" + gpu + ", volumes: [{name: v, emptyDir: {}}]}":                          true,
+		strings.Replace(gpu, "2", "1", 1):                                            true,
+		strings.Replace(gpu, "2", "3", 1):                                            false,
+		"{" + gpu + ", nodeSelector: {a: b}}":                                        false,
+		"{" + gpu + ", volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]}": false,
+	} {
+		if got := FitsWhere(new(parse[corev1.PodSpec](t, pod)), &old); got != want {
+			t.Errorf("%s: got %v", pod, got)
 		}
 	}
 }

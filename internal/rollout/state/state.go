@@ -2,6 +2,7 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -89,9 +91,13 @@ type Trial struct {
 	Spec     string `json:"spec"`
 	Template string `json:"template"`
 	Phase    Phase  `json:"phase"`
+	// Since is when the version that is judged was written.
+	Since time.Time `json:"since,omitzero"`
 	// Fallback is the revision to go back to, or 0. Uses is what that refers to, and must not be pruned.
 	Fallback int            `json:"fallback,omitempty"`
 	Uses     []v1alpha1.Ref `json:"uses,omitempty"`
+	// SameRoom is set if the change fits wherever its Fallback does.
+	SameRoom bool `json:"sameRoom,omitempty"`
 	// Proven holds the pods that have passed their checks.
 	Proven []types.UID `json:"proven,omitempty"`
 	// Gated keeps the Deployment from going on to the next pod for a while, and Halted for good.
@@ -121,7 +127,10 @@ var errNewer = errors.New("was written by a newer llmkube; upgrade this one")
 func Of(deployment metav1.Object) (State, error) {
 	var s State
 	text := deployment.GetAnnotations()[Annotation]
-	if text == "" {
+	switch stated, remains := authorship(deployment); {
+	case remains && (text == "" || !stated):
+		return State{Pending: &Pending{}}, nil // As a change that nobody wants, it is cleared away.
+	case text == "" || !stated:
 		return s, nil
 	}
 	err := json.Unmarshal([]byte(text), &s)
@@ -132,6 +141,19 @@ func Of(deployment metav1.Object) (State, error) {
 		return State{}, fmt.Errorf("its annotation %s cannot be read; remove it", Annotation)
 	}
 	return s, nil
+}
+
+// authorship tells llmkube's annotation from an old one that kubectl rollout undo has copied back from a ReplicaSet.
+// Fields of a rollout may remain without it.
+func authorship(deployment metav1.Object) (stated, remains bool) {
+	managers := deployment.GetManagedFields()
+	for _, entry := range managers {
+		if entry.FieldsV1 != nil && (entry.Manager == Manager || entry.Manager == v1alpha1.FieldManager) {
+			stated = stated || bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:`+Annotation+`"`))
+			remains = remains || entry.Manager == Manager && entry.Operation == metav1.ManagedFieldsOperationApply
+		}
+	}
+	return stated || len(managers) == 0, remains
 }
 
 // AtRest reports whether no change is under way or held back.
@@ -160,19 +182,39 @@ func (s State) Behind() Cause {
 	}
 }
 
+// text is empty for a State that holds nothing.
+func (s State) text() string {
+	if s.Version = formatVersion; s == (State{Version: formatVersion}) {
+		return ""
+	}
+	text, _ := json.Marshal(s) // Plain data always marshals.
+	return string(text)
+}
+
+// Seed puts a State into the body of a new Deployment, so that this never exists without it.
+func (s State) Seed(deployment *unstructured.Unstructured) {
+	put(deployment, s.text(), "metadata", "annotations", Annotation)
+}
+
 // Write stores a State, unless the Deployment has changed since it was read.
 func (s State) Write(ctx context.Context, c client.Client, deployment *appsv1.Deployment) error {
-	body := appsv1ac.Deployment(deployment.Name, deployment.Namespace).WithResourceVersion(deployment.ResourceVersion)
-	if s.Version = formatVersion; s != (State{Version: formatVersion}) {
-		text, _ := json.Marshal(s) // Plain data always marshals.
-		body.WithAnnotations(map[string]string{Annotation: string(text)})
+	body, text := appsv1ac.Deployment(deployment.Name, deployment.Namespace).WithResourceVersion(deployment.ResourceVersion), s.text()
+	if text != "" {
+		body.WithAnnotations(map[string]string{Annotation: text})
 	}
 	// Neither field is in the pod template, and both go when they are no longer stated.
 	if s.Paused || s.Trial != nil && s.Trial.Halted {
 		body.WithSpec(appsv1ac.DeploymentSpec().WithPaused(true))
 	}
-	if s.Trial != nil && s.Trial.Gated {
+	// Another tool's delay stays, as nobody would give it back.
+	if delay := deployment.Spec.MinReadySeconds; s.Trial != nil && s.Trial.Gated && (delay == 0 || delay == gateSeconds) {
 		body.WithSpec(cmp.Or(body.Spec, appsv1ac.DeploymentSpec()).WithMinReadySeconds(gateSeconds))
 	}
-	return c.Apply(ctx, body, client.FieldOwner(Manager), client.ForceOwnership)
+	err := c.Apply(ctx, body, client.FieldOwner(Manager), client.ForceOwnership)
+	if err != nil || text != "" || body.Annotations[Annotation] == "" {
+		return err
+	}
+	// An apply removes nothing that another manager has stated too, as with a seed.
+	removal := fmt.Sprintf(`{"metadata": {"resourceVersion": %q, "annotations": {%q: null}}}`, *body.ResourceVersion, Annotation)
+	return c.Patch(ctx, deployment.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(removal)), client.FieldOwner(Manager))
 }
