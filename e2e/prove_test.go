@@ -166,7 +166,9 @@ func TestWatchHoldsBackWhatFailedUntilItIsResumed(t *testing.T) {
 	save(`source: "`+w.source.URL+`/late.gguf"`, "contextSize: 512")
 	awaitStatus("its change was refused")
 	w.source.Put("late.gguf", testmodel.Shape{}.GGUF())
-	proven := func() bool { return w.runsWith("chat", v1alpha1.CacheKey(w.source.URL+"/late.gguf")) && w.stored("chat").AtRest() }
+	proven := func() bool {
+		return w.runsWith("chat", v1alpha1.CacheKey(w.source.URL+"/late.gguf")) && w.stored("chat").AtRest()
+	}
 	testcluster.Eventually(t, "it is proven", proven)
 
 	wantText(t, w.llmkube("rollout", "undo", "chat", "--wait"), "set back to revision 1")
@@ -232,7 +234,7 @@ func TestServiceOfAReleaseIsStagedAndRolledBack(t *testing.T) {
 	succeed(t, objects, program(t, "kubectl"), "apply", "--server-side", "--field-manager", "llmkube", "-f", "-")
 	testcluster.Eventually(t, "it is ready", func() bool { return w.ready("chat") })
 	w.fail(pair("chat", w.model, "renderRevision: 2, "+failing), "staged", "the old version (revision 1) serves")
-	wantText(t, w.apply(pair("chat", w.model, "contextSize: 512")), "no changes")
+	wantText(t, w.apply(pair("chat", w.model, "contextSize: 512")), "no restart")
 	w.source.Take()
 	wantText(t, w.apply(pair("chat", w.model, "renderRevision: 2, "+passing)), "staged", "has passed its checks")
 	want(t, "requests for the change of revision", w.source.Take().Requests, 0)

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/downloader"
 )
 
 const (
@@ -68,7 +69,7 @@ func (f *fleet) fixOwnership(pod *corev1.PodSpec, claim string) {
 	// Storage that takes root for nobody may be writable all the same, so the downloader is left to judge.
 	line := fmt.Sprintf(`chgrp %d %[2]s && chmod g+rwxs %[2]s || echo "the cache's owner cannot be changed"`,
 		*group, v1alpha1.CacheMountPath)
-	owner := f.helperContainer("model-cache-owner", line, pod)
+	owner := f.helperContainer(downloader.OwnerContainer, line, pod)
 	security := owner.SecurityContext
 	security.RunAsUser, security.RunAsGroup, security.RunAsNonRoot = new(int64(0)), nil, new(false)
 	security.Capabilities.Add = []corev1.Capability{"CHOWN", "FOWNER"}

@@ -44,3 +44,6 @@ func Compact(source string) string {
 	}
 	return script.String()
 }
+
+// OwnerContainer makes a cache writable, before any download.
+const OwnerContainer = "model-cache-owner"

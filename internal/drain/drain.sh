@@ -21,7 +21,7 @@ get() {
   if command -v curl >/dev/null; then
     curl -q -fsg -m 5 -H "Authorization: Bearer $key" "$url$1"
   else
-    wget -qO- -T 5 --header "Authorization: Bearer $key" "$url$1"
+    timeout 5 wget -qO- --header "Authorization: Bearer $key" "$url$1"
   fi
 }
 

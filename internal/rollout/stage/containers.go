@@ -34,6 +34,17 @@ func ChecksArguments(template *corev1.PodTemplateSpec) bool {
 	return isLlama && len(template.Spec.Containers) > 0 && len(template.Spec.Containers[0].Command) == 0
 }
 
+// preparation keeps what must come before a download.
+func preparation(all []corev1.Container) (kept []corev1.Container) {
+	for _, container := range all {
+		if container.Name == downloader.OwnerContainer {
+			container.Resources = corev1.ResourceRequirements{}
+			kept = append(kept, container)
+		}
+	}
+	return kept
+}
+
 // weightsContainers run the newest script, whatever the template's revision.
 func (s *Stage) weightsContainers(pod *corev1.PodSpec, scratch []string) (containers []corev1.Container) {
 	for _, original := range slices.Concat(pod.InitContainers, s.SourceChecks) {

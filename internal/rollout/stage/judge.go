@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/llmkube/llmkube/internal/downloader"
 	"github.com/llmkube/llmkube/internal/rollout/state"
 	"github.com/llmkube/llmkube/internal/status"
 )
@@ -28,6 +29,11 @@ func (s *Stage) judge(ctx context.Context, pod *corev1.Pod) Result {
 	case pod.Status.Reason != "":
 		return skipped("its node has turned it out: " + pod.Status.Message)
 	}
+	for _, container := range pod.Status.InitContainerStatuses {
+		if result := s.judgePreparation(ctx, pod, container); result.Phase != Passed {
+			return result
+		}
+	}
 	// The worst counts, and of those that run the first.
 	rank := map[Phase]int{Passed: 0, Full: 1, Running: 2, Failed: 3}
 	verdict := Result{Phase: Passed}
@@ -45,6 +51,16 @@ func (s *Stage) judge(ctx context.Context, pod *corev1.Pod) Result {
 	}
 	verdict.Gaps = gaps
 	return verdict
+}
+
+func (s *Stage) judgePreparation(ctx context.Context, pod *corev1.Pod, container corev1.ContainerStatus) Result {
+	switch ended := container.State.Terminated; {
+	case ended != nil && ended.ExitCode != 0 && pod.Status.Phase == corev1.PodFailed:
+		return skipped("its container " + container.Name + " has failed")
+	case container.Name == downloader.OwnerContainer && container.State.Waiting != nil:
+		return s.judgeContainer(ctx, pod, container)
+	}
+	return Result{Phase: Passed}
 }
 
 func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {

@@ -31,7 +31,8 @@ func (s *Stage) pod(place placement, gaps ...string) *corev1.Pod {
 		spec.Containers[i].Resources = corev1.ResourceRequirements{}
 		spec.Containers[i].Env = withValue(spec.Containers[i].Env, "NVIDIA_VISIBLE_DEVICES", "void")
 	}
-	spec.InitContainers, spec.ResourceClaims, spec.TopologySpreadConstraints, spec.PriorityClassName = nil, nil, nil, ""
+	spec.InitContainers = preparation(spec.InitContainers)
+	spec.ResourceClaims, spec.TopologySpreadConstraints, spec.PriorityClassName = nil, nil, ""
 	spec.RestartPolicy, spec.TerminationGracePeriodSeconds = corev1.RestartPolicyNever, new(int64(1))
 	// Nobody sets this condition, so no Service ever sends to the pod.
 	spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: Label}}
@@ -122,9 +123,10 @@ func pin(pod *corev1.PodSpec, node string) {
 }
 
 func requestLittle(pod *corev1.Pod) {
-	for i := range pod.Spec.Containers {
-		pod.Spec.Containers[i].Resources.Requests = corev1.ResourceList{
-			corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("32Mi"),
+	little := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("32Mi")}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			containers[i].Resources.Requests = little
 		}
 	}
 }

@@ -2,12 +2,12 @@
 package state
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -149,7 +149,7 @@ func authorship(deployment metav1.Object) (stated, remains bool) {
 	managers := deployment.GetManagedFields()
 	for _, entry := range managers {
 		if entry.FieldsV1 != nil && (entry.Manager == Manager || entry.Manager == v1alpha1.FieldManager) {
-			stated = stated || bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:`+Annotation+`"`))
+			stated = stated || strings.Contains(entry.FieldsV1.GetRawString(), `"f:`+Annotation+`"`)
 			remains = remains || entry.Manager == Manager && entry.Operation == metav1.ManagedFieldsOperationApply
 		}
 	}
