@@ -37,7 +37,11 @@ func (p *planner) compare(ctx context.Context, it *item) error {
 		it.edit().SetAnnotations(map[string]string{annotationApplied: "true"})
 	}
 	if it.live == nil {
-		return p.planCreate(ctx, it)
+		err := p.planCreate(ctx, it)
+		if err == nil && it.after != nil {
+			planParked(it)
+		}
+		return err
 	}
 	it.Steps.UID, it.Steps.Live = it.live.GetUID(), it.live
 	if isMarked(it.live) {

@@ -125,6 +125,7 @@ func (p *planner) judgeDeployment(it *item, c *Consequence) {
 		c.note("replicas restart one at a time")
 	}
 	noteRevision(it, c)
+	p.noteTurns(it, c)
 
 	before, after := uses.PodOf(it.before), uses.PodOf(it.after)
 	c.GPUs = map[string]int64{}

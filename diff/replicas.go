@@ -19,13 +19,27 @@ func (p *planner) planHandOver(it *item) {
 	}
 	count, _, _ := unstructured.NestedInt64(it.before.Object, "spec", "replicas")
 	ours := it.owns("spec", "replicas")
-	switch suspended := v1alpha1.ServingOf(it.live.GetAnnotations()).Suspended; {
-	case count == 0 && it.rendered && (suspended || ours && it.Action != Adopt):
+	before, after := v1alpha1.ServingOf(it.live.GetAnnotations()), v1alpha1.ServingOf(it.Steps.Desired.GetAnnotations())
+	neverWoken := isWoken(before) && !isWoken(after)
+	switch {
+	case count == 0 && it.rendered && after.Pool == nil && (before.Suspended || neverWoken || ours && it.Action != Adopt):
 		// An autoscaler never starts from 0.
 		it.Steps.HandOver, it.Steps.Resume = new(p.minReplicas(it)), true
 	case ours:
 		it.Steps.HandOver = &count
 		it.Notes = append(it.Notes, fmt.Sprintf("keeps its %d replicas, and leaves their number to others", count))
+	}
+}
+
+// isWoken reports whether a router starts a service that has no pods.
+func isWoken(serving v1alpha1.Serving) bool { return serving.Sleep != nil || serving.Pool != nil }
+
+// planParked creates a member of a pool with no pod, unless it is the default. The count is then the routers'.
+func planParked(it *item) {
+	if seat := v1alpha1.ServingOf(it.Steps.Desired.GetAnnotations()).Pool; it.servesModel() && seat != nil && !seat.Default {
+		it.Steps.HandOver, it.Steps.Resume = new(int64(0)), true
+		it.after = it.after.DeepCopy()
+		_ = unstructured.SetNestedField(it.after.Object, int64(0), "spec", "replicas") // A Deployment's spec is a mapping.
 	}
 }
 

@@ -52,7 +52,7 @@ func (s *server) replicas() *int32 {
 	switch {
 	case s.spec.Suspend:
 		return new(int32(0))
-	case s.spec.Autoscaling != nil || s.scaledByOthers() || s.sleep() != nil:
+	case s.spec.Autoscaling != nil || s.scaledByOthers() || s.sleep() != nil || s.seat() != nil:
 		return nil
 	}
 	return s.spec.Replicas
@@ -107,9 +107,10 @@ func (s *server) serving() v1alpha1.Serving {
 		Suspended:    s.spec.Suspend,
 		Idle:         s.idleProbe(),
 		Proof:        s.proof(),
+		Pool:         s.seat(),
 	}
-	if serving.Sleep = s.sleep(); serving.Sleep != nil && serving.Idle != nil && serving.Idle.Gauges != nil {
-		serving.Idle.Counters = s.runtime.counters
+	if serving.Sleep = s.sleep(); serving.Sleep != nil {
+		serving.Idle = s.countingProbe()
 	}
 	if memory := s.gpu.spec.Memory; memory != nil {
 		serving.GPUMemory = memory.String()
@@ -127,6 +128,15 @@ func (s *server) serving() v1alpha1.Serving {
 		serving.ProtectStartup = *cmp.Or(disruption.ProtectStartup, new(true))
 	}
 	return serving
+}
+
+// countingProbe also shows the requests that came and went between two looks.
+func (s *server) countingProbe() *v1alpha1.IdleProbe {
+	probe := s.idleProbe()
+	if probe != nil && probe.Gauges != nil {
+		probe.Counters = s.runtime.counters
+	}
+	return probe
 }
 
 func (s *server) idleProbe() *v1alpha1.IdleProbe {

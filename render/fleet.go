@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -23,6 +24,9 @@ type fleet struct {
 	// claims and scalers describe passed-through objects.
 	claims  map[types.NamespacedName][]corev1.PersistentVolumeAccessMode
 	scalers map[types.NamespacedName]v1alpha1.Ref
+	// pools are by member, and passed holds the objects that llmkube does not act on.
+	pools  map[types.NamespacedName]*v1alpha1.ModelPool
+	passed []*unstructured.Unstructured
 
 	// images are those that the output names without a digest of their own.
 	images   map[string]bool
@@ -38,6 +42,7 @@ func newFleet(input Input) *fleet {
 		unusable: map[*v1alpha1.Model]bool{},
 		claims:   map[types.NamespacedName][]corev1.PersistentVolumeAccessMode{},
 		scalers:  map[types.NamespacedName]v1alpha1.Ref{},
+		pools:    map[types.NamespacedName]*v1alpha1.ModelPool{},
 		images:   map[string]bool{},
 		origins:  map[v1alpha1.Ref]v1alpha1.Ref{},
 	}

@@ -31,6 +31,7 @@ func (s *server) check() {
 	s.checkRuntimeFields()
 	s.checkClearCredentials()
 	s.checkProof()
+	s.checkSeat()
 	if s.metal {
 		s.checkMetal()
 		return

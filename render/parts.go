@@ -43,11 +43,13 @@ func (input Input) Concerns(object v1alpha1.Ref) bool {
 		return true
 	}
 	isModel := slices.ContainsFunc(input.Models, func(model *v1alpha1.Model) bool { return model.Ref() == object })
+	named := func(other *unstructured.Unstructured) bool { return v1alpha1.RefOf(other) == object }
+	isPool := specs.IsPool(object) && slices.ContainsFunc(input.Objects, named)
 	switch input.Only.Kind {
 	case v1alpha1.KindInferenceService:
-		return isModel
+		return isModel || isPool
 	case v1alpha1.KindModelRouter:
-		return isModel || slices.ContainsFunc(input.Services, func(s *v1alpha1.InferenceService) bool { return s.Ref() == object })
+		return isModel || isPool || slices.ContainsFunc(input.Services, func(s *v1alpha1.InferenceService) bool { return s.Ref() == object })
 	}
 	return false
 }

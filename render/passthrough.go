@@ -14,7 +14,11 @@ import (
 func (f *fleet) study(object *unstructured.Unstructured) {
 	ref := v1alpha1.RefOf(object)
 	report := f.problems.About(ref)
-	if ref.Group == v1alpha1.GroupVersion.Group {
+	if specs.IsPool(ref) && f.studyPool(object) {
+		return
+	}
+	f.passed = append(f.passed, object)
+	if ref.Group == v1alpha1.GroupVersion.Group && !specs.IsPool(ref) {
 		report.Warn("kind", "is passed through, but llmkube does not act on it", "remove it, unless the LLMKube operator still runs")
 	}
 	if ref.Group == "" && ref.Kind == "PersistentVolumeClaim" {
@@ -37,8 +41,8 @@ func (f *fleet) study(object *unstructured.Unstructured) {
 	}
 }
 
-func (f *fleet) passThrough(objects []*unstructured.Unstructured) {
-	for _, object := range objects {
+func (f *fleet) passThrough() {
+	for _, object := range f.passed {
 		f.add(v1alpha1.RefOf(object), object)
 	}
 }

@@ -63,7 +63,10 @@ func run(input Input) *fleet {
 	for _, headroom := range input.Headrooms {
 		f.emit(headroom.Ref(), f.headroomObjects(headroom)...)
 	}
-	f.passThrough(input.Objects)
+	f.passThrough()
+	if !input.Partial && (input.Only == nil || *input.Only == v1alpha1.Ref{}) {
+		f.checkPoolsAreAsked()
+	}
 	f.checkSharedClaims(servers)
 	f.checkNodePorts(servers)
 	f.problems = distinct(f.problems)

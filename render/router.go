@@ -16,98 +16,67 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
-	"github.com/llmkube/llmkube/internal/specs"
 )
 
 const (
-	routerPort = 8080
-	routerDir  = "/etc/llmkube"
-	routerFile = "router.json"
+	routerPort    = 8080
+	routerDir     = "/etc/llmkube"
+	routerFile    = "router.json"
+	routerKeysDir = "/etc/llmkube-keys"
 )
 
-// RouterConfig resolves one of an input's routers, to run it outside a cluster.
-func RouterConfig(input Input, router *v1alpha1.ModelRouter) (v1alpha1.RouterConfig, v1alpha1.Problems) {
-	f := newFleet(input)
-	servers := f.resolveServers()
-	f.accept(router.Validate())
-	config, _ := f.routerConfig(router, servers) // Its services may be processes, with no spec.
-	return config, f.problems
-}
-
-// routerConfig also returns the fields that name a service which the input lacks.
-func (f *fleet) routerConfig(router *v1alpha1.ModelRouter, servers []*server) (_ v1alpha1.RouterConfig, unknown []string) {
-	config := v1alpha1.RouterConfig{Version: v1alpha1.RouterConfigVersion, Spec: router.Spec, Services: map[string]v1alpha1.RouterService{}}
-	// What only shapes objects stays out, so that changing it restarts nothing.
-	proxy := &config.Spec.Proxy
-	config.Spec.Endpoint = nil
-	proxy.Image, proxy.ImagePullSecrets, proxy.NodeSelector = "", nil, nil
-	proxy.Replicas, proxy.Resources, proxy.RevisionHistoryLimit = nil, nil, nil
-	report := f.problems.About(router.Ref())
-	for i, backend := range router.Spec.Backends {
-		if backend.InferenceServiceRef == nil {
-			continue
-		}
-		name, field := backend.InferenceServiceRef.Name, fmt.Sprintf("spec.backends[%d]", i)
-		service, port := v1alpha1.RouterService{HealthPath: "/health"}, servicePort(v1alpha1.Endpoint{})
-		if j := slices.IndexFunc(servers, func(s *server) bool {
-			return specs.KeyOf(s.service.Namespace, s.service.Name) == specs.KeyOf(router.Namespace, name)
-		}); j >= 0 {
-			s := servers[j]
-			port, service.Sleep, service.HealthPath = servicePort(s.endpoint), s.sleep(), cmp.Or(s.runtime.healthPath, "/health")
-			if s.runtime.name == "vllm" {
-				service.Model = s.servedName()
-			}
-			idle(report, service.Sleep != nil && backend.HealthCheck != nil, field+".healthCheck", "for a service that may sleep")
-		} else {
-			unknown = append(unknown, field+".inferenceServiceRef.name")
-		}
-		// The pod's search path completes the name, wherever the router is applied.
-		service.URL = fmt.Sprintf("http://%s:%d", v1alpha1.ServiceName(name), port)
-		config.Services[name] = service
-	}
-	return config, unknown
-}
-
-func (f *fleet) routerObjects(router *v1alpha1.ModelRouter, servers []*server) []object {
-	valid, image := f.accept(router.Validate()), cmp.Or(router.Spec.Proxy.Image, f.config.RouterImage)
+func (f *fleet) routerObjects(spec *v1alpha1.ModelRouter, servers []*server) []object {
+	valid, image := f.accept(spec.Validate()), cmp.Or(spec.Spec.Proxy.Image, f.config.RouterImage)
 	if image == "" || strings.Contains(image, "llmkube-router-proxy") {
-		f.problems.About(router.Ref()).Error("spec.proxy.image",
+		f.problems.About(spec.Ref()).Error("spec.proxy.image",
 			"must be an image that holds llmkube, which the operator's router image does not",
 			"build one with `make image IMAGE=… PUSH=1`, and name it here or as routerImage in "+v1alpha1.ConfigFileName)
 	}
 	if !valid {
 		return nil
 	}
-	name := router.Name + v1alpha1.RouterSuffix
-	config, unknown := f.routerConfig(router, servers)
+	r := f.resolveRouter(spec, servers)
 	if !f.input.Partial {
-		for _, field := range unknown {
-			f.problems.About(router.Ref()).Warn(field,
-				"is not in the input, so it is taken to be always awake, on port 8080", "add the file that defines it")
+		for _, field := range r.unknown {
+			r.report.Warn(field, "is not in the input, so it is taken to be always awake, on port 8080", "add the file that defines it")
 		}
 	}
-	meta := func() metav1.ObjectMeta { return inheritMeta(&router.ObjectMeta, name, v1alpha1.Selector(name)) }
-	text, _ := json.MarshalIndent(config, "", "  ") // Plain data always marshals.
-	endpoint := orZero(router.Spec.Endpoint)
-	objects := append(wakeRights(meta, config), kubeService(meta(), endpoint, v1alpha1.Selector(name)), &corev1.ConfigMap{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: meta(),
-		Data: map[string]string{routerFile: string(text) + "\n"},
-	})
-	pod := f.routerPod(router, f.pin(image))
-	if _, wakes := objects[0].(*corev1.ServiceAccount); wakes {
-		pod.ServiceAccountName, pod.AutomountServiceAccountToken = name, nil
+	text, endpoint := indented(r.config), orZero(spec.Spec.Endpoint)
+	files := map[string]string{routerFile: text + "\n"}
+	if r.revision >= revision2 {
+		files[v1alpha1.RouterHintsFile] = indented(r.hints()) + "\n"
+	}
+	objects := []object{
+		kubeService(r.meta(), endpoint, v1alpha1.Selector(r.name())),
+		&corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: r.meta(), Data: files},
+	}
+	pod := r.pod(f.pin(image))
+	if rules := r.rights(); rules != nil {
+		objects = append(objects, r.account(rules)...)
+		pod.ServiceAccountName, pod.AutomountServiceAccountToken = r.name(), nil
 	}
 	if endpoint.Gateway != nil && endpoint.Gateway.Enabled {
-		objects = append(objects, httpRoute(meta(), endpoint))
+		objects = append(objects, httpRoute(r.meta(), endpoint))
 	}
-	deployment := helperDeployment(meta(), "router", router.Spec.Proxy.Replicas, pod)
-	deployment.Spec.RevisionHistoryLimit = router.Spec.Proxy.RevisionHistoryLimit
-	deployment.Spec.Template.Annotations = map[string]string{v1alpha1.AnnotationConfigHash: digest(string(text), 16)}
+	deployment := helperDeployment(r.meta(), "router", spec.Spec.Proxy.Replicas, pod)
+	deployment.Spec.RevisionHistoryLimit = spec.Spec.Proxy.RevisionHistoryLimit
+	deployment.Spec.Template.Annotations = map[string]string{v1alpha1.AnnotationConfigHash: digest(text, 16)}
 	deployment.Spec.Strategy = appsv1.DeploymentStrategy{
 		Type:          appsv1.RollingUpdateDeploymentStrategyType,
 		RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(1)), MaxUnavailable: new(intstr.FromInt32(0))},
 	}
 	return append(objects, deployment)
+}
+
+func indented(value any) string {
+	text, _ := json.MarshalIndent(value, "", "  ") // Plain data always marshals.
+	return string(text)
+}
+
+func (r *router) name() string { return r.Name + v1alpha1.RouterSuffix }
+
+func (r *router) meta() metav1.ObjectMeta {
+	return inheritMeta(&r.ObjectMeta, r.name(), v1alpha1.Selector(r.name()))
 }
 
 // helperDeployment runs pods that serve no model themselves.
@@ -122,8 +91,8 @@ func helperDeployment(meta metav1.ObjectMeta, role string, replicas *int32, pod 
 	}
 }
 
-func (f *fleet) routerPod(router *v1alpha1.ModelRouter, image string) corev1.PodSpec {
-	proxy := &router.Spec.Proxy
+func (r *router) pod(image string) corev1.PodSpec {
+	f, proxy := r.fleet, &r.Spec.Proxy
 	probe := func(path string, period int32) *corev1.Probe {
 		get := &corev1.HTTPGetAction{Path: path, Port: intstr.FromString(portName)}
 		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: get}, PeriodSeconds: period, TimeoutSeconds: 5}
@@ -139,19 +108,26 @@ func (f *fleet) routerPod(router *v1alpha1.ModelRouter, image string) corev1.Pod
 		VolumeMounts:             []corev1.VolumeMount{{Name: "config", MountPath: routerDir, ReadOnly: true}},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
-	for _, backend := range router.Spec.Backends {
+	for _, backend := range r.Spec.Backends {
 		if ref := orZero(backend.External).CredentialsSecretRef; ref != nil {
 			container.Env = append(container.Env, corev1.EnvVar{Name: v1alpha1.RouterKeyVariable(backend.Name), ValueFrom: &corev1.EnvVarSource{
 				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: *ref, Key: backend.External.SecretKey()},
 			}})
 		}
 	}
+	container.Env = append(container.Env, r.serviceKeys()...)
 	volumes := []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-		LocalObjectReference: corev1.LocalObjectReference{Name: router.Name + v1alpha1.RouterSuffix},
+		LocalObjectReference: corev1.LocalObjectReference{Name: r.name()},
 	}}}}
-	if file := router.Spec.Policy.AuditLog.FilePath; file != "" {
+	if file := r.Spec.Policy.AuditLog.FilePath; file != "" {
 		volumes = append(volumes, corev1.Volume{Name: "audit", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "audit", MountPath: path.Dir(file)})
+	}
+	if ref := orZero(r.Spec.Policy.Auth).APIKeysSecretRef; ref != nil {
+		keys := corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: ref.Name}}
+		volumes = append(volumes, corev1.Volume{Name: "keys", VolumeSource: keys})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "keys", MountPath: routerKeysDir, ReadOnly: true})
+		container.Args = append(container.Args, "--api-keys", routerKeysDir)
 	}
 	return corev1.PodSpec{
 		Containers: []corev1.Container{container}, Volumes: volumes,
@@ -162,30 +138,46 @@ func (f *fleet) routerPod(router *v1alpha1.ModelRouter, image string) corev1.Pod
 	}
 }
 
-// wakeRights let a router scale, and claim, exactly those of its services that may sleep.
-func wakeRights(meta func() metav1.ObjectMeta, config v1alpha1.RouterConfig) []object {
-	var services, claims []string
-	for name, service := range config.Services {
+// rights are nil for a router that needs no account.
+func (r *router) rights() (rules []rbacv1.PolicyRule) {
+	allow := func(group, resource string, names []string, verbs ...string) {
+		slices.Sort(names)
+		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs})
+	}
+	var scaled, claims, turns []string
+	for name, service := range r.config.Services {
 		if service.Sleep != nil {
-			services, claims = append(services, name), append(claims, v1alpha1.ClaimLeaseName(name))
+			scaled, claims = append(scaled, name), append(claims, v1alpha1.ClaimLeaseName(name))
 		}
 	}
-	if services == nil {
-		return nil
+	for name, pool := range r.config.Pools {
+		scaled, turns = append(scaled, pool.Members...), append(turns, v1alpha1.PoolLeaseName(name))
 	}
-	slices.Sort(services)
-	slices.Sort(claims)
-	name, version := meta().Name, rbacv1.SchemeGroupVersion.String()
+	if scaled != nil {
+		allow("apps", "deployments/scale", scaled, "get", "update")
+	}
+	if claims != nil {
+		allow("coordination.k8s.io", "leases", claims, "create", "patch")
+	}
+	if turns != nil {
+		allow("coordination.k8s.io", "leases", turns, "get", "list", "watch", "create", "patch")
+		allow("", "pods", nil, "list", "watch")
+	}
+	if r.revision >= revision2 && len(r.config.Services) > 0 {
+		allow("discovery.k8s.io", "endpointslices", nil, "list", "watch")
+	}
+	return rules
+}
+
+func (r *router) account(rules []rbacv1.PolicyRule) []object {
+	version := rbacv1.SchemeGroupVersion.String()
 	return []object{
-		&corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: meta()},
-		&rbacv1.Role{TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "Role"}, ObjectMeta: meta(), Rules: []rbacv1.PolicyRule{
-			{APIGroups: []string{"apps"}, Resources: []string{"deployments/scale"}, ResourceNames: services, Verbs: []string{"get", "update"}},
-			{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, ResourceNames: claims, Verbs: []string{"create", "patch"}},
-		}},
+		&corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: r.meta()},
+		&rbacv1.Role{TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "Role"}, ObjectMeta: r.meta(), Rules: rules},
 		&rbacv1.RoleBinding{
-			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "RoleBinding"}, ObjectMeta: meta(),
-			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
-			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: name}},
+			TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "RoleBinding"}, ObjectMeta: r.meta(),
+			RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: r.name()},
+			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: r.name()}},
 		},
 	}
 }

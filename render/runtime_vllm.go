@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,9 +41,8 @@ func (s *server) vllmFlags(f *flags) {
 	f.add(s.weights.location())
 	s.listen(f, "--host", "::")
 	f.text("--revision", s.weights.hubRevision())
-	if name := s.servedName(); name != "" {
-		// The path is the name that clients of the LLMKube operator had to use.
-		f.add("--served-model-name", name, s.weights.location())
+	if names := s.vllmNames(); len(names) > 1 {
+		f.add("--served-model-name", names...)
 	}
 	copies := s.effectiveInt("--pipeline-parallel-size", 1) * s.effectiveInt("--data-parallel-size", 1)
 	f.int("--tensor-parallel-size",
@@ -73,6 +73,21 @@ func (s *server) vllmFlags(f *flags) {
 	if attention == "XFORMERS" || attention == "TORCH_SDPA" {
 		s.rejectValue(field+".attentionBackend", config.AttentionBackend, "use FLASH_ATTN or FLASHINFER")
 	}
+}
+
+// vllmNames are all that a request may call the model, since vLLM refuses any other.
+func (s *server) vllmNames() []string {
+	// The path is the name that clients of the LLMKube operator had to use.
+	names := []string{s.weights.location()}
+	if name := s.servedName(); name != "" {
+		names = slices.Insert(names, 0, name)
+	}
+	for _, name := range []string{s.service.Name, orZero(s.endpoint.Gateway).ModelName} {
+		if s.revision >= revision2 && name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (s *server) vllmSpeculation(speculative *v1alpha1.VLLMSpeculative) string {

@@ -19,9 +19,10 @@ const (
 	KindModel            = "Model"
 	KindInferenceService = "InferenceService"
 	KindModelRouter      = "ModelRouter"
+	KindModelPool        = "ModelPool"
 	KindHeadroom         = "Headroom"
 	KindConfig           = "Config"
 )
 
-// OperatorKinds lists the kinds of the LLMKube operator that llmkube passes through.
-func OperatorKinds() []string { return []string{"ModelPool", "GPUQuota", "LoRAAdapter"} }
+// OperatorKinds lists the kinds of the LLMKube operator that are read untyped, and pass through unless llmkube acts on them.
+func OperatorKinds() []string { return []string{KindModelPool, "GPUQuota", "LoRAAdapter"} }

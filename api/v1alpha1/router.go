@@ -14,8 +14,10 @@ import (
 const (
 	// RouterSuffix ends the names of a ModelRouter's objects.
 	RouterSuffix = "-router-proxy"
-	// RouterConfigVersion is the version of the RouterConfig format that this llmkube writes.
+	// RouterConfigVersion is the version of a RouterConfig that every router reads.
 	RouterConfigVersion = 1
+	// NewestRouterConfigVersion is that of one with a field which an older router would ignore.
+	NewestRouterConfigVersion = 2
 )
 
 // RouterConfig is a ModelRouter with its services resolved, as its pods read it.
@@ -24,7 +26,48 @@ type RouterConfig struct {
 	Version  int                      `json:"version"`
 	Spec     ModelRouterSpec          `json:"spec"`
 	Services map[string]RouterService `json:"services,omitempty"`
+	Pools    map[string]RouterPool    `json:"pools,omitempty"`
 }
+
+// NeededVersion returns the oldest version that holds all that a RouterConfig says.
+func (c *RouterConfig) NeededVersion() int {
+	policy, proxy := &c.Spec.Policy, &c.Spec.Proxy
+	activates := slices.ContainsFunc(c.Spec.Rules, func(rule RouterRule) bool { return rule.Route.PoolActivation != "" })
+	if policy.Auth != nil || policy.CORS != nil || proxy.HoldTimeout != nil || proxy.MaxHeldRequests != nil || activates || len(c.Pools) > 0 {
+		return NewestRouterConfigVersion
+	}
+	return RouterConfigVersion
+}
+
+// RouterPool is a ModelPool, resolved. All of its members are among the router's services.
+// +kubebuilder:object:generate=false
+type RouterPool struct {
+	Members []string `json:"members"`
+	Default string   `json:"default,omitempty"`
+	// ReclaimAfter is the idleness after which the Default gets the turn, or else nobody. It is 0 for never.
+	ReclaimAfter metav1.Duration `json:"reclaimAfter,omitzero"`
+	SwapBudget   metav1.Duration `json:"swapBudget"`
+}
+
+// RouterHints hold what a router can do without. They lie beside its config, and change with no restart.
+// +kubebuilder:object:generate=false
+type RouterHints struct {
+	Version  int                    `json:"version"`
+	Services map[string]ServiceHint `json:"services,omitempty"`
+}
+
+// ServiceHint is what a service's spec says of it.
+// +kubebuilder:object:generate=false
+type ServiceHint struct {
+	// ContextLength is that of one request, and Slots the number that a pod runs at once.
+	ContextLength int32 `json:"contextLength,omitempty"`
+	Slots         int32 `json:"slots,omitempty"`
+	// Stopped is set if it is meant to have no pods.
+	Stopped bool `json:"stopped,omitempty"`
+}
+
+// RouterHintsFile is the name of the RouterHints in a router's ConfigMap.
+const RouterHintsFile = "hints.json"
 
 // RouterService is how a router reaches an InferenceService.
 // +kubebuilder:object:generate=false
@@ -35,6 +78,8 @@ type RouterService struct {
 	Model string `json:"model,omitempty"`
 	// Sleep is nil unless the router wakes the service.
 	Sleep *Sleep `json:"sleep,omitempty"`
+	// Idle is set for a member of a pool.
+	Idle *IdleProbe `json:"idle,omitempty"`
 }
 
 // Sleep is a service's scaleToZero, resolved.
@@ -53,6 +98,9 @@ func ClaimLeaseName(service string) string { return service + "-wake" }
 func RouterKeyVariable(backend string) string {
 	return "LLMKUBE_KEY_" + strings.ToUpper(CacheKey(backend))
 }
+
+// ServiceKeyVariable names the variable that holds a service's own API key in a router's pod.
+func ServiceKeyVariable(service string) string { return RouterKeyVariable("service/" + service) }
 
 // Timeout returns the longest time for a whole request.
 func (p *RouterProxy) Timeout() time.Duration {

@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ModelRouter is one OpenAI-compatible endpoint over several backends.
+// ModelRouter is one endpoint for OpenAI's and Anthropic's APIs over several backends.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=mr
 // +kubebuilder:subresource:status
@@ -32,12 +32,15 @@ type ModelRouterSpec struct {
 	// With `BackendNameMatch`, a request's `model` may name a backend before `defaultRoute` applies.
 	// +kubebuilder:validation:Enum=Static;BackendNameMatch
 	DefaultRouteStrategy string `json:"defaultRouteStrategy,omitempty"`
-	// Classification, budgets and the audit log.
+	// Who may ask, classification, budgets and the audit log.
 	Policy RouterPolicy `json:"policy,omitempty,omitzero"`
 	// The router's pods and limits.
 	Proxy RouterProxy `json:"proxy,omitempty,omitzero"`
 	// How clients reach the router.
 	Endpoint *Endpoint `json:"endpoint,omitempty"`
+	// The render revision of the router's pods. Default: the highest of the Config's and its services'.
+	// +kubebuilder:validation:Minimum=1
+	RenderRevision *int32 `json:"renderRevision,omitempty"`
 	// `Gateway` is refused.
 	// +kubebuilder:validation:Enum=Proxy;Gateway
 	DataPlane string `json:"dataPlane,omitempty"`
@@ -145,6 +148,9 @@ type RuleRoute struct {
 	// In order, by weight, or to the first with a copy to the others. Default `primary-fallback`.
 	// +kubebuilder:validation:Enum=primary-fallback;weighted;shadow
 	Strategy string `json:"strategy,omitempty"`
+	// For a member of a ModelPool: `Wait` for its turn, which is the default, or `IfIdle`, which tries the next backend while another is busy.
+	// +kubebuilder:validation:Enum=Wait;IfIdle
+	PoolActivation string `json:"poolActivation,omitempty"`
 }
 
 // RouterPolicy holds what applies to all requests.
@@ -155,18 +161,17 @@ type RouterPolicy struct {
 	Budgets []Budget `json:"budgets,omitempty"`
 	// One JSON line for each request.
 	AuditLog AuditLog `json:"auditLog,omitempty,omitzero"`
-	// Refused: the router does not authenticate clients.
-	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:validation:Type=object
-	// +kubebuilder:pruning:PreserveUnknownFields
+	// Who may ask. Default: anyone.
 	Auth *RouterAuth `json:"auth,omitempty"`
+	// Which web pages may ask. Default: none.
+	CORS *RouterCORS `json:"cors,omitempty"`
 }
 
-// RouterAuth is read only to be refused by name.
-type RouterAuth struct{}
-
-// UnmarshalJSON accepts anything.
-func (*RouterAuth) UnmarshalJSON([]byte) error { return nil }
+// RouterCORS lets browsers call a router.
+type RouterCORS struct {
+	// Such as `https://chat.example.com`, `https://*.example.com` or `*`.
+	Origins []string `json:"origins"`
+}
 
 // MCPServer is read only to be refused by name.
 type MCPServer struct {
@@ -234,7 +239,12 @@ type RouterProxy struct {
 	// Old ReplicaSets to keep.
 	// +kubebuilder:validation:Minimum=0
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty"`
-	// How long a backend is skipped after a 5xx or a network error. Default `15s`.
+	// Longest wait for a service that restarts, wakes or has no pod. Default `5m`; `0s` holds nothing.
+	HoldTimeout *metav1.Duration `json:"holdTimeout,omitempty"`
+	// Most requests that one replica holds for one backend. Default 1000.
+	// +kubebuilder:validation:Minimum=1
+	MaxHeldRequests *int32 `json:"maxHeldRequests,omitempty"`
+	// How long a provider is skipped after a 5xx or a network error. Default `15s`.
 	QuarantineDuration *metav1.Duration `json:"quarantineDuration,omitempty"`
 	// Longest wait for the first byte of a backend's answer. Default `120s`.
 	ResponseHeaderTimeout *metav1.Duration `json:"responseHeaderTimeout,omitempty"`

@@ -32,10 +32,20 @@ type Serving struct {
 	BusyPodSeconds int64 `json:"busyPodSeconds,omitempty"`
 	// Sleep is set if the service scales down when idle.
 	Sleep *Sleep `json:"sleep,omitempty"`
+	// Pool is set if it takes turns with other services.
+	Pool *PoolSeat `json:"pool,omitempty"`
 	// ProtectStartup keeps Karpenter from moving pods that are not ready yet.
 	ProtectStartup bool `json:"protectStartup,omitempty"`
 	// Proof is set if a change is followed until its pods have shown that they work.
 	Proof *Proof `json:"proof,omitempty"`
+}
+
+// PoolSeat is a service's place in a ModelPool.
+// +kubebuilder:object:generate=false
+type PoolSeat struct {
+	Name string `json:"name"`
+	// Default is set for the member that runs until another is asked for.
+	Default bool `json:"default,omitempty"`
 }
 
 // Download identifies cached weights without naming their source, which may hold credentials.

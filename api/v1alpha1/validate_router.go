@@ -25,6 +25,9 @@ func (r *ModelRouter) Validate() Problems {
 	checkConstraints(report, KindModelRouter, spec)
 	spec.Endpoint.check(report)
 	spec.Proxy.check(report)
+	spec.Policy.Auth.check(report)
+	spec.Policy.CORS.check(report)
+	checkRevision(report, spec.RenderRevision)
 	spec.checkRefused(report)
 	backends := map[string]*RouterBackend{}
 	for i := range spec.Backends {
@@ -140,6 +143,9 @@ func (p *RouterProxy) check(report Reporter) {
 	checkDuration(report, "spec.proxy.responseHeaderTimeout", p.ResponseHeaderTimeout)
 	checkDuration(report, "spec.proxy.tokenGapTimeout", p.TokenGapTimeout)
 	checkDuration(report, "spec.proxy.requestTimeout", p.RequestTimeout)
+	if p.HoldTimeout != nil && p.HoldTimeout.Duration < 0 {
+		report.Error("spec.proxy.holdTimeout", "is negative", "write it like 5m")
+	}
 	if size := p.MaxRequestSize; size != nil && (size.CmpInt64(1<<10) < 0 || size.CmpInt64(1<<30) > 0) {
 		report.Error("spec.proxy.maxRequestSize", "is out of range", "use 1Ki to 1Gi")
 	}
@@ -157,7 +163,6 @@ func (spec *ModelRouterSpec) checkRefused(report Reporter) {
 	refuse(spec.DataPlane == "Gateway", "spec.dataPlane", "use Proxy, with endpoint.gateway for a route to it")
 	refuse(spec.GatewayRef != nil, "spec.gatewayRef", "use endpoint.gateway")
 	refuse(spec.MCPServer != nil && spec.MCPServer.Enabled, "spec.mcpServer", "remove it")
-	refuse(spec.Policy.Auth != nil, "spec.policy.auth", "authenticate clients in a gateway before the router")
 	refuse(slices.Contains([]string{"detector", "hybrid"}, spec.Policy.Classification.Mode), "spec.policy.classification.mode", "use header-only")
 	refuse(spec.Policy.AuditLog.Sink == "otlp", "spec.policy.auditLog.sink", "use stdout or file")
 }

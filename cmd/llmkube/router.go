@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -14,15 +16,17 @@ import (
 	"github.com/llmkube/llmkube/internal/clusters"
 	"github.com/llmkube/llmkube/internal/manifest"
 	"github.com/llmkube/llmkube/internal/router"
+	"github.com/llmkube/llmkube/internal/router/cluster"
 	"github.com/llmkube/llmkube/render"
 )
 
 func (a *app) routerCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "router",
-		Short: "Run a ModelRouter: one OpenAI-compatible endpoint over many backends",
+		Short: "Run a ModelRouter: one endpoint for OpenAI's and Anthropic's APIs over many backends",
 		Long: `Router is what a ModelRouter's pods run. With -f it runs on this machine, takes providers'
-keys from OPENAI_API_KEY, ANTHROPIC_API_KEY and LITELLM_MASTER_KEY, and wakes nothing.`,
+keys from OPENAI_API_KEY, ANTHROPIC_API_KEY and LITELLM_MASTER_KEY, and wakes nothing. A service
+whose key is in a Secret gets LLMKUBE_SERVICE_KEY.`,
 		Example:     `  llmkube router -f router.yaml --listen 127.0.0.1:8080 --service chat=http://127.0.0.1:9000`,
 		Annotations: map[string]string{longRunning: "true"},
 	}
@@ -30,8 +34,9 @@ keys from OPENAI_API_KEY, ANTHROPIC_API_KEY and LITELLM_MASTER_KEY, and wakes no
 	listen := flags.String("listen", "127.0.0.1:8080", "address to serve on")
 	resolved := flags.String("resolved", "", "the file from a rendered ConfigMap, in place of -f")
 	addresses := flags.StringToString("service", nil, "where an InferenceService answers, as NAME=URL")
+	keyFolder := flags.String("api-keys", "", "for policy.auth: a folder with a file of API keys for each team, as its Secret is mounted")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		options, linger := router.Options{Audit: a.stdout, Log: a.logger("json")}, time.Duration(0)
+		options, linger := router.Options{KeyFolder: *keyFolder, Audit: a.stdout, Log: a.logger("json")}, time.Duration(0)
 		switch {
 		case input.given() == (*resolved != ""):
 			return errors.New("name a ModelRouter with -f or -k, or a rendered one with --resolved")
@@ -43,9 +48,12 @@ keys from OPENAI_API_KEY, ANTHROPIC_API_KEY and LITELLM_MASTER_KEY, and wakes no
 		if err != nil {
 			return err
 		}
+		if auth := options.Config.Spec.Policy.Auth; (auth != nil && auth.APIKeysSecretRef != nil) != (*keyFolder != "") {
+			return errors.New("--api-keys and the spec's policy.auth.apiKeysSecretRef need each other")
+		}
 		for name, address := range *addresses {
 			service, known := options.Config.Services[name]
-			if !known || !strings.HasPrefix(address, "http://") && !strings.HasPrefix(address, "https://") {
+			if link, err := url.Parse(address); !known || err != nil || link.Host == "" || link.Scheme != "http" && link.Scheme != "https" {
 				return fmt.Errorf("--service %s needs the name of one of the router's InferenceServices, and an http URL", name)
 			}
 			service.URL = strings.TrimRight(address, "/")
@@ -76,12 +84,21 @@ func (a *app) loadRouter(input manifest.Options, options *router.Options) error 
 	}
 	var problems v1alpha1.Problems
 	options.Config, problems = render.RouterConfig(bundle.Input, bundle.Input.Routers[0])
-	options.Key = func(backend *v1alpha1.RouterBackend) string {
-		if backend.External.CredentialsSecretRef == nil {
-			return ""
+	hints, env := render.RouterExtras(bundle.Input, bundle.Input.Routers[0])
+	options.Hints = func() v1alpha1.RouterHints { return hints }
+	// What a pod would get from Secrets comes from this machine's variables.
+	variables := map[string]string{}
+	for _, variable := range env {
+		if variables[variable.Name] = variable.Value; strings.Contains(variable.Value, "$(") {
+			variables[variable.Name] = os.Getenv("LLMKUBE_SERVICE_KEY")
 		}
-		return strings.TrimSpace(os.Getenv(backend.External.SecretKey()))
 	}
+	for _, backend := range options.Config.Spec.Backends {
+		if backend.External != nil && backend.External.CredentialsSecretRef != nil {
+			variables[v1alpha1.RouterKeyVariable(backend.Name)] = os.Getenv(backend.External.SecretKey())
+		}
+	}
+	options.Variable = func(name string) string { return strings.TrimSpace(variables[name]) }
 	return errorsAmong(bundle.Resolve(problems))
 }
 
@@ -93,21 +110,24 @@ func loadResolvedRouter(file string, options *router.Options) error {
 	if options.Config, err = router.ParseConfig(text); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	options.Key = func(backend *v1alpha1.RouterBackend) string {
-		return strings.TrimSpace(os.Getenv(v1alpha1.RouterKeyVariable(backend.Name)))
-	}
+	options.Hints = router.HintsIn(filepath.Join(filepath.Dir(file), v1alpha1.RouterHintsFile))
+	options.Variable = func(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+	scales := len(options.Config.Pools) > 0
 	for _, service := range options.Config.Services {
-		if service.Sleep == nil {
-			continue
-		}
-		config, namespace, err := clusters.Address{}.Load()
-		if err == nil {
-			options.Cluster, err = router.Connect(config, namespace)
-		}
-		if err != nil {
-			return fmt.Errorf("waking services needs the token of the router's ServiceAccount in its pod: %w", err)
-		}
+		scales = scales || service.Sleep != nil
+	}
+	// Outside a pod, a kubeconfig is used only where there is no other way.
+	if len(options.Config.Services) == 0 || !scales && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
 		return nil
+	}
+	config, namespace, err := clusters.Address{}.Load()
+	if err == nil {
+		options.Cluster, err = cluster.Connect(config, namespace)
+	}
+	if err != nil && scales {
+		return fmt.Errorf("waking services needs the token of the router's ServiceAccount in its pod: %w", err)
+	} else if err != nil {
+		router.SayBlind(options.Log, errors.New("its pod has no ServiceAccount"))
 	}
 	return nil
 }

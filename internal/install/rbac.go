@@ -33,8 +33,8 @@ func (o Options) rbac() []any {
 		rule("", "pods/eviction", "create"),
 		rule("", "events", "list create"),
 		rule("autoscaling", "horizontalpodautoscalers", manage),
-		rule("discovery.k8s.io", "endpointslices", "list update"),
-		rule("coordination.k8s.io", "leases", "get list create patch"), // It cannot grant routers what it lacks.
+		rule("discovery.k8s.io", "endpointslices", "list watch update"),
+		rule("coordination.k8s.io", "leases", "get list watch create patch"), // It cannot grant routers what it lacks.
 		rule("batch", "jobs", manage),
 		rule("gateway.networking.k8s.io", "httproutes", manage),
 	}
@@ -45,14 +45,14 @@ func (o Options) rbac() []any {
 	}
 	if o.fromCluster() {
 		served = append(served,
-			rule(v1alpha1.GroupVersion.Group, "models inferenceservices modelrouters headrooms", "list watch"),
+			rule(v1alpha1.GroupVersion.Group, "models inferenceservices modelrouters modelpools headrooms", "list watch"),
 			rule(v1alpha1.GroupVersion.Group,
 				"models/status inferenceservices/status modelrouters/status headrooms/status", "patch"))
 	}
 	account := newAccount(o.Namespace, name)
 	leader := rule("coordination.k8s.io", "leases", "get create update patch")
 	objects := append([]any{account}, grant(account, o.Namespace, name+"-lease", leader)...)
-	everywhere := []rbacv1.PolicyRule{rule("scheduling.k8s.io", "priorityclasses", "get")}
+	everywhere := []rbacv1.PolicyRule{rule("scheduling.k8s.io", "priorityclasses", "get"), rule("", "nodes persistentvolumes", "get")}
 	if o.AllNamespaces {
 		return append(objects, grant(account, "", name+"-"+o.Namespace, append(served, everywhere...)...)...)
 	}

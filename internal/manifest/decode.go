@@ -14,6 +14,7 @@ import (
 	"gopkg.in/yaml.v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/quantities"
 	"github.com/llmkube/llmkube/internal/suggest"
 )
@@ -45,6 +46,8 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, path string) {
 	switch custom := target.Addr().Interface().(type) {
 	case *resource.Quantity:
 		d.decodeQuantity(node, custom, path)
+	case *v1alpha1.RouterAuth: // Its method is there only because it once was exported.
+		d.decodePlain(node, target, path)
 	case json.Unmarshaler:
 		if text, err := json.Marshal(untyped(node)); err != nil || custom.UnmarshalJSON(text) != nil {
 			d.mismatch(node, path, "a valid "+target.Type().Name(), examples[target.Type().Name()])

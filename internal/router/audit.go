@@ -10,12 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/llmkube/llmkube/internal/health"
 	"github.com/llmkube/llmkube/internal/pause"
-	"github.com/llmkube/llmkube/internal/telemetry"
+	"github.com/llmkube/llmkube/internal/router/protocol"
 )
 
 const teamHeader = "X-Llmkube-Team"
@@ -29,24 +26,32 @@ type entry struct {
 	Classification string    `json:"classification,omitempty"`
 	Rule           string    `json:"rule,omitempty"`
 	Backend        string    `json:"backend,omitempty"`
+	Endpoint       string    `json:"endpoint,omitempty"`
 	Tier           string    `json:"tier,omitempty"`
 	Shadow         bool      `json:"shadow,omitempty"`
 	Attempts       int       `json:"attempts"`
 	Status         int       `json:"status"`
 	Error          string    `json:"error,omitempty"`
+	// Cause is the router's own word on the last failure, which quotes nothing of a request or an answer.
+	Cause string `json:"cause,omitempty"`
 
 	PromptTokens     int64   `json:"promptTokens"`
+	CachedTokens     int64   `json:"cachedTokens,omitempty"`
 	CompletionTokens int64   `json:"completionTokens"`
 	Estimated        bool    `json:"estimated,omitempty"`
 	USD              float64 `json:"usd,omitempty"`
 	RequestBytes     int     `json:"requestBytes"`
 	ResponseBytes    int     `json:"responseBytes"`
+	HeldMillis       float64 `json:"heldMs,omitempty"`
 	FirstTokenMillis float64 `json:"firstTokenMs"`
 	DurationMillis   float64 `json:"durationMs"`
 	Body             string  `json:"body,omitempty"`
 
 	backend    *backend
 	firstToken time.Duration
+	usage      protocol.Usage
+	// worked is how long the last backend had the request, if it has answered or was still at it.
+	worked time.Duration
 	// events is set for a stream, of which chunks have been seen.
 	events bool
 	chunks int64
@@ -56,34 +61,45 @@ type entry struct {
 func (r *Router) record(q *request, e *entry) {
 	took := time.Since(e.Time)
 	short := func(text string) string { return text[:min(len(text), 256)] }
-	e.Path, e.Model, e.RequestBytes = q.path, short(q.model), q.size
+	e.Path, e.Model, e.RequestBytes = q.api.Path, short(q.Model), q.size
 	e.Team, e.Classification = short(q.header.Get(teamHeader)), short(strings.Join(q.classes, ","))
-	e.FirstTokenMillis, e.DurationMillis = float64(e.firstToken.Microseconds())/1000, float64(took.Microseconds())/1000
+	e.FirstTokenMillis, e.DurationMillis = millis(e.firstToken), millis(took)
 	if b := e.backend; b != nil {
 		e.Backend, e.Tier = b.Name, "local"
 		if b.IsCloud() {
 			e.Tier = "cloud"
 		}
-		// Otherwise hanging up before the count would be free.
-		e.Estimated = e.firstToken > 0 && e.PromptTokens+e.CompletionTokens == 0
-		if e.Estimated {
-			e.PromptTokens, e.CompletionTokens = int64(q.size/4), e.chunks
-		}
-		e.USD = (float64(e.PromptTokens)*b.promptUSD + float64(e.CompletionTokens)*b.completionUSD) / 1e6
 	}
 	r.metrics.requests.WithLabelValues(e.Backend, e.Rule, strconv.Itoa(e.Status)).Inc()
-	if e.firstToken > 0 {
+	if e.worked > 0 && !q.api.Free {
+		e.settle(q.size)
 		for _, budget := range r.budgets {
 			budget.charge(q, e)
 		}
-		r.metrics.tokens.WithLabelValues(e.Backend, "in").Add(float64(e.PromptTokens))
-		r.metrics.tokens.WithLabelValues(e.Backend, "out").Add(float64(e.CompletionTokens))
-		r.metrics.bytes.WithLabelValues(e.Backend, "in").Add(float64(e.RequestBytes))
-		r.metrics.bytes.WithLabelValues(e.Backend, "out").Add(float64(e.ResponseBytes))
-		r.metrics.firstToken.WithLabelValues(e.Backend).Observe(e.firstToken.Seconds())
-		r.metrics.duration.WithLabelValues(e.Backend).Observe(took.Seconds())
+	}
+	if e.worked > 0 {
+		e.backend.series().observe(e, took)
 	}
 	r.audit.write(e)
+}
+
+func millis(duration time.Duration) float64 { return float64(duration.Microseconds()) / 1000 }
+
+// settle estimates what the backend has not counted. Otherwise hanging up before the count would be free.
+func (e *entry) settle(requestBytes int) {
+	b, usage := e.backend, e.usage
+	switch uncounted := usage.Prompt+usage.Completion == 0; {
+	case uncounted && e.firstToken == 0:
+		e.Estimated, usage = true, protocol.Usage{Prompt: int64(requestBytes / 4), Completion: b.tokensIn(e.worked)}
+	case uncounted:
+		e.Estimated, usage = true, protocol.Usage{Prompt: int64(requestBytes / 4), Completion: e.chunks}
+	case e.Error != "" && usage.Completion < e.chunks:
+		e.Estimated, usage.Completion = true, e.chunks
+	default:
+		b.notePace(usage.Completion, e.worked)
+	}
+	e.PromptTokens, e.CachedTokens, e.CompletionTokens = usage.Prompt, usage.Cached, usage.Completion
+	e.USD = (float64(e.PromptTokens)*b.promptUSD + float64(e.CompletionTokens)*b.completionUSD) / 1e6
 }
 
 // auditLog gathers lines for a tenth of a second, which spares a system call for each request.
@@ -91,10 +107,10 @@ type auditLog struct {
 	mutex   sync.Mutex
 	sink    io.Writer
 	buffer  *bufio.Writer
-	written *condition
+	written *health.Condition
 }
 
-func newAuditLog(sink io.Writer, written *condition) *auditLog {
+func newAuditLog(sink io.Writer, written *health.Condition) *auditLog {
 	return &auditLog{sink: sink, buffer: bufio.NewWriterSize(sink, 256<<10), written: written}
 }
 
@@ -116,45 +132,9 @@ func (a *auditLog) flush() {
 	defer a.mutex.Unlock()
 	pending := a.buffer.Buffered() > 0
 	if err := a.buffer.Flush(); err != nil {
-		a.written.fail(err, "its lines are lost until there is room, or policy.auditLog.filePath is changed")
+		a.written.Fail(err, "its lines are lost until there is room, or policy.auditLog.filePath is changed")
 		a.buffer.Reset(a.sink)
 	} else if pending {
-		a.written.succeed()
-	}
-}
-
-type metrics struct {
-	registry                              *prometheus.Registry
-	requests, tokens, bytes, wakeFailures *prometheus.CounterVec
-	panics                                prometheus.Counter
-	firstToken, duration                  *prometheus.HistogramVec
-}
-
-func newMetrics(degraded *health.Checks) *metrics {
-	registry := telemetry.NewRegistry()
-	gauge := prometheus.GaugeOpts{Name: "llmkube_router_degraded", Help: "1 while a backend, a wake or the audit log is failing."}
-	promauto.With(registry).NewGaugeFunc(gauge, func() float64 {
-		if degraded.Err() != nil {
-			return 1
-		}
-		return 0
-	})
-	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	}
-	histogram := func(name, help string) *prometheus.HistogramVec {
-		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.025, 2, 16)}
-		return promauto.With(registry).NewHistogramVec(options, []string{"backend"})
-	}
-	return &metrics{
-		registry: registry,
-		requests: counter("llmkube_router_requests_total", "Requests.", "backend", "rule", "status"),
-		tokens:   counter("llmkube_router_tokens_total", "Tokens of prompts and completions.", "backend", "direction"),
-		bytes:    counter("llmkube_router_bytes_total", "Bytes of requests and answers.", "backend", "direction"),
-		wakeFailures: counter("llmkube_router_wake_failures_total", "Failures to claim, scale or start a service.",
-			"service", "step"),
-		panics:     counter("llmkube_router_panics_total", "Panics, each of which ended one piece of work.").WithLabelValues(),
-		firstToken: histogram("llmkube_router_first_token_seconds", "Time to the first byte of an answer."),
-		duration:   histogram("llmkube_router_duration_seconds", "Time to its last."),
+		a.written.Succeed()
 	}
 }

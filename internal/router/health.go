@@ -2,12 +2,8 @@ package router
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
-	"sync/atomic"
-	"time"
 
-	"github.com/llmkube/llmkube/internal/health"
 	"github.com/llmkube/llmkube/internal/panics"
 )
 
@@ -18,35 +14,6 @@ func (r *Router) ready() error {
 		return errors.New("stopping")
 	}
 	return nil
-}
-
-// settleTime keeps something that fails only now and then from flooding the log.
-const settleTime = 15 * time.Second
-
-// condition is one thing that can degrade the router. While it holds, it costs a request no lock.
-type condition struct {
-	checks *health.Checks
-	name   string
-	// failedAt is in Unix nanoseconds, and 0 while it holds.
-	failedAt atomic.Int64
-}
-
-func (r *Router) newCondition(name string) *condition {
-	return &condition{checks: r.degraded, name: name}
-}
-
-func (c *condition) fail(cause error, remedy string) {
-	c.failedAt.Store(time.Now().UnixNano())
-	c.checks.Set(c.name, fmt.Errorf("%w; %s", cause, remedy))
-}
-
-func (c *condition) failing() bool { return c.failedAt.Load() != 0 }
-
-func (c *condition) succeed() {
-	at := c.failedAt.Load()
-	if at != 0 && time.Since(time.Unix(0, at)) >= settleTime && c.failedAt.CompareAndSwap(at, 0) {
-		c.checks.Set(c.name, nil)
-	}
 }
 
 // guard reports a panic that no handler has caught, and breaks that request's connection.
@@ -64,6 +31,10 @@ func (r *Router) guard(next http.Handler) http.Handler {
 			panic(http.ErrAbortHandler)
 		}()
 		defer panics.Recover(&err)
+		// Closing an idle connection could cross with its next request, so each is told with an answer.
+		if r.draining.Load() {
+			w.Header().Set("Connection", "close")
+		}
 		next.ServeHTTP(w, incoming)
 	})
 }

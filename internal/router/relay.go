@@ -3,79 +3,114 @@ package router
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/llmkube/llmkube/internal/router/protocol"
 )
 
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 8<<10) }}
+const (
+	// keptAnswer is how much of a plain answer is read before the client gets any, so that one which breaks off is retried.
+	keptAnswer = 256 << 10
+	// keptEnd is enough of a longer one to hold its usage.
+	keptEnd = 4 << 10
+)
 
-// relay passes an answer on as it comes, and counts its tokens.
+var (
+	readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
+	buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+)
+
+// relay passes an answer on, and counts its tokens.
 type relay struct {
-	to    http.ResponseWriter
-	entry *entry
-	// keepUsage is unset if only the router asked for the event with the count.
-	keepUsage bool
-	silence   *time.Timer
-	gap       time.Duration
-	// tail is the end of what went before, as the count may span two reads.
-	tail []byte
+	*errand
+	response *http.Response
+	silence  *time.Timer
+	gap      time.Duration
+	// begin must come before the first byte.
+	begin func()
+	heard bool
 }
 
-func (r *relay) copy(from *bufio.Reader) (clientGone bool, _ error) {
-	for {
-		r.silence.Reset(r.gap)
-		piece, err := from.ReadSlice('\n')
-		r.silence.Stop() // A slow client is not the backend's silence.
-		whole := !errors.Is(err, bufio.ErrBufferFull)
-		counted := r.count(piece, whole)
-		if r.entry.events && bytes.HasPrefix(piece, []byte("data:")) {
-			r.entry.chunks++
-			if counted && !r.keepUsage && bytes.Contains(piece, []byte(`"choices":[]`)) {
-				piece = nil
-				if next, _ := from.Peek(min(1, from.Buffered())); string(next) == "\n" {
-					_, _ = from.Discard(1)
-				}
-			}
+// Read gives the backend its time for each read. A slow client is not the backend's silence.
+func (r *relay) Read(buffer []byte) (int, error) {
+	if r.heard {
+		r.silence.Reset(min(r.gap, time.Until(r.q.deadline)))
+	}
+	count, err := r.response.Body.Read(buffer)
+	if r.heard = r.heard || count > 0; r.heard {
+		r.silence.Stop()
+	}
+	if err == nil && time.Now().After(r.q.deadline) {
+		r.silence.Reset(0)
+	}
+	return count, err
+}
+
+func (r *relay) write(text []byte) bool {
+	if r.entry.Status == 0 {
+		r.begin()
+	}
+	written, err := r.to.Write(text)
+	r.entry.ResponseBytes += written
+	return err == nil
+}
+
+func (r *relay) copy() (clientGone bool, _ error) {
+	if isStream(r.response) {
+		return r.copyEvents()
+	}
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	var end []byte
+	for first := true; ; first = false {
+		buffer.Reset()
+		count, err := buffer.ReadFrom(io.LimitReader(r, keptAnswer))
+		if err != nil || first && count == 0 {
+			return false, errors.Join(err, io.ErrUnexpectedEOF)
 		}
-		written, writeErr := r.to.Write(piece)
-		r.entry.ResponseBytes += written
-		if waiting, _ := from.Peek(from.Buffered()); r.entry.events && bytes.IndexByte(waiting, '\n') < 0 {
-			_ = http.NewResponseController(r.to).Flush() // The next write fails too.
+		text, last := buffer.Bytes(), count < keptAnswer
+		if first {
+			r.entry.usage.Read(r.q.api.Dialect, text)
 		}
-		switch {
-		case writeErr != nil:
-			return true, writeErr
-		case errors.Is(err, io.EOF):
+		if !first || !last {
+			end = append(end[max(len(end)-keptEnd, 0):], text[max(len(text)-keptEnd, 0):]...)
+		}
+		if last && !first {
+			r.entry.usage.ReadEnd(r.q.api.Dialect, end)
+		}
+		if gone := !r.write(text); gone || last {
+			return gone, nil
+		}
+	}
+}
+
+// copyEvents passes on only whole events, so that the one which tells of a break can be read.
+func (r *relay) copyEvents() (clientGone bool, _ error) {
+	from, flusher := readers.Get().(*bufio.Reader), http.NewResponseController(r.to)
+	from.Reset(r)
+	defer readers.Put(from)
+	defer from.Reset(nil)
+	hidesUsage := r.q.api.CountsOnRequest && !r.q.WantsUsage
+	for event := new(protocol.Event); ; {
+		if err := event.Next(from); errors.Is(err, io.EOF) && r.entry.Status != 0 {
 			return false, nil
-		case err != nil && whole:
+		} else if err != nil {
 			return false, err
 		}
+		data := event.Data()
+		if len(data) > 0 {
+			r.entry.chunks++
+		}
+		onlyOurs := r.entry.usage.Read(r.q.api.Dialect, data) && hidesUsage && !protocol.HasChoices(data)
+		if !onlyOurs && !r.write(*event) {
+			return true, nil
+		}
+		if waiting, _ := from.Peek(from.Buffered()); r.entry.Status != 0 && !bytes.Contains(waiting, []byte("\n\n")) {
+			_ = flusher.Flush() // The next write fails too.
+		}
 	}
-}
-
-// count looks for a usage object. Its key cannot occur inside a JSON string, where quotes are escaped.
-func (r *relay) count(piece []byte, whole bool) bool {
-	text := piece
-	if r.tail != nil {
-		text = append(r.tail, piece...)
-	}
-	if r.tail = nil; !whole || !r.entry.events && bytes.HasSuffix(piece, []byte("\n")) {
-		r.tail = bytes.Clone(text[max(0, len(text)-1024):])
-	}
-	const key = `"usage":`
-	at := bytes.LastIndex(text, []byte(key))
-	var usage struct {
-		Prompt     int64 `json:"prompt_tokens"`
-		Completion int64 `json:"completion_tokens"`
-		Total      int64 `json:"total_tokens"`
-	}
-	if at < 0 || json.NewDecoder(bytes.NewReader(text[at+len(key):])).Decode(&usage) != nil || usage.Prompt+usage.Completion+usage.Total <= 0 {
-		return false
-	}
-	r.entry.PromptTokens, r.entry.CompletionTokens = max(usage.Prompt, usage.Total-usage.Completion, 0), max(usage.Completion, 0)
-	return true
 }

@@ -1,42 +1,109 @@
 package router
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/llmkube/llmkube/internal/router/auth"
+	"github.com/llmkube/llmkube/internal/router/protocol"
+	"github.com/llmkube/llmkube/internal/router/upload"
 )
 
-const (
-	chatPath   = "/v1/chat/completions"
-	uploadTime = time.Minute
+var (
+	errTimeout     = protocol.NewError(http.StatusGatewayTimeout, "timeout", "the backend did not answer in time")
+	errUnreachable = protocol.NewError(http.StatusServiceUnavailable, "backend_unavailable", "no backend for this request is available")
+	errBroken      = protocol.NewError(http.StatusServiceUnavailable, "backend_unavailable", "the backend broke off its answer")
+	errInternal    = protocol.NewError(http.StatusInternalServerError, "internal_error", "the router failed; its log has the cause")
+	// errGone has nginx's status for a client that hung up. It appears only in the audit log and in metrics.
+	errGone = protocol.NewError(499, "client_closed", "the client hung up")
 )
+
+// causeOf tells why a transfer under a context broke.
+func causeOf(ctx context.Context) *protocol.Error {
+	if known, ok := errors.AsType[*protocol.Error](context.Cause(ctx)); ok {
+		return known
+	} else if ctx.Err() != nil {
+		return errGone
+	}
+	return errBroken
+}
 
 // request is a client's request, read whole so that it can go to more than one backend.
 type request struct {
-	path   string
+	protocol.Body
+	api    *protocol.API
 	header http.Header
-	body   []byte
-	// held is the share of Router.bodies that body takes.
-	held int64
-	size int
+	query  string
+	client auth.Client
+	// memory counts the body, and held is what it takes among the held ones in place of that.
+	memory   *upload.Body
+	held     int64
+	size     int
+	deadline time.Time
 
-	model              string
-	stream, wantsUsage bool
-	classes            []string
-	sensitive          bool
+	classes   []string
+	sensitive bool
 }
 
-func (r *Router) read(ctx context.Context, w http.ResponseWriter, incoming *http.Request, q *request) *apiError {
-	tooLarge := func() *apiError {
-		return &apiError{http.StatusRequestEntityTooLarge, "request_too_large", fmt.Sprintf("the body is larger than %d bytes", r.maxBody)}
+func (r *Router) handle(w http.ResponseWriter, incoming *http.Request, api *protocol.API) {
+	entry := &entry{Time: time.Now()}
+	q := &request{api: api, header: incoming.Header, deadline: entry.Time.Add(r.spec.Proxy.Timeout())}
+	if api.Dialect == protocol.Anthropic && incoming.URL.Query().Get("beta") == "true" {
+		q.query = "beta=true"
+	}
+	defer r.record(q, entry)
+	defer r.release(q)
+	// Only a panic leaves this in place.
+	failure := errInternal
+	r.panics.Run("a request", func() {
+		refused := r.read(w, incoming, q)
+		if refused == nil {
+			refused = r.dispatch(incoming.Context(), w, q, entry)
+		}
+		failure = refused
+	})
+	if failure == nil {
+		return
+	}
+	entry.Error = failure.Code
+	switch {
+	case entry.Status == 0:
+		entry.Status = failure.Status
+		failure.Write(w, api.Dialect)
+	case entry.events:
+		_, _ = w.Write(failure.Event(api.Dialect)) // The client may be gone.
+	default:
+		panic(http.ErrAbortHandler) // Half an answer must not look whole.
+	}
+}
+
+// admit puts the credential's team in place of any that the client has claimed.
+func (r *Router) admit(incoming *http.Request) (auth.Client, *protocol.Error) {
+	if r.gate == nil {
+		return auth.Client{}, nil
+	}
+	client, refusal := r.gate.Admit(incoming.Context(), incoming.Header)
+	incoming.Header.Set(teamHeader, client.Team)
+	for _, budget := range r.budgets {
+		if budget.Scope == "team" && budget.HeaderKey != "" {
+			incoming.Header.Set(budget.HeaderKey, client.Team)
+		}
+	}
+	if jwt := r.spec.Policy.Auth.JWT; jwt != nil && jwt.HeaderKey != "" {
+		incoming.Header.Set(jwt.HeaderKey, client.Team)
+	}
+	return client, refusal
+}
+
+func (r *Router) read(w http.ResponseWriter, incoming *http.Request, q *request) (failure *protocol.Error) {
+	if q.client, failure = r.admit(incoming); failure != nil {
+		upload.Decline(w, incoming)
+		return failure
 	}
 	classification := &r.spec.Policy.Classification
 	for _, value := range incoming.Header.Values(cmp.Or(classification.HeaderKey, "X-Llmkube-Classification")) {
@@ -44,68 +111,28 @@ func (r *Router) read(ctx context.Context, w http.ResponseWriter, incoming *http
 			q.classes, q.sensitive = append(q.classes, class), q.sensitive || classification.IsSensitive(class)
 		}
 	}
-	share := incoming.ContentLength
-	if share > r.maxBody {
-		return tooLarge()
-	} else if share < 0 {
-		share = r.maxBody
+	if q.memory, failure = r.uploads.Read(w, incoming); failure != nil {
+		return failure
 	}
-	if r.bodies.Acquire(ctx, share) != nil {
-		return causeOf(ctx)
-	}
-	q.held = share
 	var err error
-	connection := http.NewResponseController(w)
-	_ = connection.SetReadDeadline(time.Now().Add(uploadTime)) // The server's own writer supports it.
-	if incoming.ContentLength >= 0 {
-		q.body = make([]byte, share)
-		_, err = io.ReadFull(incoming.Body, q.body)
-	} else if q.body, err = io.ReadAll(http.MaxBytesReader(w, incoming.Body, share)); err == nil {
-		q.held = int64(len(q.body))
-		r.bodies.Release(share - q.held)
+	if q.Body, err = protocol.Parse(q.memory.Text); err != nil {
+		return protocol.NewError(http.StatusBadRequest, "invalid_json", err.Error())
 	}
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return tooLarge()
-	} else if err != nil {
-		return &apiError{http.StatusBadRequest, "incomplete_body", "the body did not arrive"}
+	if q.size = len(q.Text); !q.client.May(q.Model) {
+		return q.forbidden()
 	}
-	_ = connection.SetReadDeadline(time.Time{})
-	var fields struct {
-		Model   string `json:"model"`
-		Stream  bool   `json:"stream"`
-		Options struct {
-			IncludeUsage bool `json:"include_usage"`
-		} `json:"stream_options"`
-	}
-	if json.Unmarshal(q.body, &fields) != nil || bytes.TrimSpace(q.body)[0] != '{' {
-		return &apiError{http.StatusBadRequest, "invalid_json", "the body is not a JSON object with a string as model and a boolean as stream"}
-	}
-	q.size, q.model, q.stream, q.wantsUsage = len(q.body), fields.Model, fields.Stream, fields.Options.IncludeUsage
 	return nil
+}
+
+func (q *request) forbidden() *protocol.Error {
+	return protocol.NewError(http.StatusForbidden, "model_not_allowed", fmt.Sprintf("the team %s may not use %.256q", q.client.Team, q.Model))
 }
 
 // release gives up the body, once no other backend can get it.
 func (r *Router) release(q *request) {
-	r.bodies.Release(q.held)
-	q.body, q.held = nil, 0
-}
-
-// bodyFor names the backend's own model, and asks a stream to end with its count of tokens.
-func (q *request) bodyFor(b *backend) []byte {
-	countTokens := q.stream && !q.wantsUsage
-	if b.model == "" && !countTokens {
-		return q.body
+	if q.memory != nil {
+		q.memory.Release()
 	}
-	// Neither step can fail, as the body was parsed before.
-	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(q.body, &fields)
-	if b.model != "" {
-		maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool { return strings.EqualFold(name, "model") })
-		fields["model"], _ = json.Marshal(b.model)
-	}
-	if countTokens {
-		fields["stream_options"] = json.RawMessage(`{"include_usage":true}`)
-	}
-	body, _ := json.Marshal(fields)
-	return body
+	r.holds.release(q)
+	q.Text, q.memory = nil, nil
 }

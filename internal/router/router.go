@@ -1,34 +1,40 @@
-// Package router is the OpenAI-compatible proxy behind a ModelRouter.
+// Package router is the proxy behind a ModelRouter.
 package router
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/rs/cors"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/health"
 	"github.com/llmkube/llmkube/internal/panics"
+	"github.com/llmkube/llmkube/internal/router/auth"
+	"github.com/llmkube/llmkube/internal/router/cluster"
+	"github.com/llmkube/llmkube/internal/router/protocol"
+	"github.com/llmkube/llmkube/internal/router/upload"
 	"github.com/llmkube/llmkube/internal/telemetry"
 )
 
 // Options are what a router needs besides its spec.
 type Options struct {
 	Config v1alpha1.RouterConfig
-	// Key returns a backend's API key, or "".
-	Key func(*v1alpha1.RouterBackend) string
-	// Cluster is nil where nothing can be woken.
-	Cluster *Cluster
+	// Hints may be nil.
+	Hints func() v1alpha1.RouterHints
+	// Variable returns what a router's pod has in its environment: the keys of providers and services.
+	Variable func(name string) string
+	// KeyFolder holds the clients' API keys.
+	KeyFolder string
+	// Cluster is nil where nothing can be woken, and no endpoint seen.
+	Cluster *cluster.Cluster
 	Audit   io.Writer
 	Log     *slog.Logger
 }
@@ -40,18 +46,20 @@ type Router struct {
 	byName   map[string]*backend
 	rules    []*rule
 	budgets  []*budget
+	// gate is nil if anyone may ask.
+	gate    *auth.Gate
+	uploads *upload.Pool
+	holds   *holds
+	// shadows bounds the copies in flight.
+	shadows chan struct{}
+
 	audit    *auditLog
 	metrics  *metrics
 	log      *slog.Logger
 	degraded *health.Checks
 	panics   *panics.Reporter
-
-	transport *http.Transport
-	maxBody   int64
-	// bodies bounds the bytes of all requests that are held for a retry.
-	bodies *semaphore.Weighted
-	// shadows bounds the copies in flight.
-	shadows  chan struct{}
+	// loops run beside the requests, by name.
+	loops    map[string]func(context.Context)
 	draining atomic.Bool
 }
 
@@ -60,64 +68,77 @@ func New(options Options) *Router {
 	spec := &options.Config.Spec
 	r := &Router{
 		spec: spec, byName: map[string]*backend{}, log: options.Log, degraded: health.NewDegraded(options.Log),
-		maxBody: 16 << 20, shadows: make(chan struct{}, 64),
-		transport: &http.Transport{
-			DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-			TLSHandshakeTimeout: 10 * time.Second, ForceAttemptHTTP2: true,
-			// llama-server closes idle connections after 5 s.
-			MaxIdleConnsPerHost: 256, IdleConnTimeout: 4 * time.Second, DisableCompression: true,
-		},
+		shadows: make(chan struct{}, 64),
 	}
 	r.metrics = newMetrics(r.degraded)
 	r.panics = &panics.Reporter{Log: r.log, Count: r.metrics.panics.Inc}
-	r.audit = newAuditLog(options.Audit, r.newCondition("the audit log"))
+	r.audit = newAuditLog(options.Audit, r.degraded.Condition("the audit log"))
+	r.loops = map[string]func(context.Context){"the audit log": r.audit.run}
+	maxBody := int64(16 << 20)
 	if size := spec.Proxy.MaxRequestSize; size != nil {
-		r.maxBody = size.Value()
+		maxBody = size.Value()
 	}
-	r.bodies = semaphore.NewWeighted(4 * max(r.maxBody, 16<<20))
-	for i := range spec.Backends {
-		b := r.newBackend(&spec.Backends[i], options)
-		r.backends, r.byName[b.Name] = append(r.backends, b), b
-	}
+	memory := 4 * max(maxBody, 16<<20)
+	r.uploads, r.holds = upload.NewPool(maxBody, memory), newHolds(&spec.Proxy, memory)
+	r.addBackends(options)
 	for i := range spec.Rules {
 		r.rules = append(r.rules, r.newRule(&spec.Rules[i]))
 	}
 	for _, limit := range spec.Policy.Budgets {
 		r.budgets = append(r.budgets, newBudget(limit))
 	}
+	if spec.Policy.Auth != nil {
+		r.gate = auth.New(spec.Policy.Auth, options.KeyFolder, r.degraded)
+		maps.Copy(r.loops, r.gate.Loops())
+	}
 	return r
+}
+
+func (r *Router) handler() http.Handler {
+	mux := http.NewServeMux()
+	telemetry.Handle(mux, r.metrics.registry, r.ready)
+	for _, api := range protocol.APIs {
+		mux.HandleFunc("POST "+api.Path, func(w http.ResponseWriter, incoming *http.Request) { r.handle(w, incoming, api) })
+	}
+	mux.HandleFunc("GET /v1/models", r.listModels)
+	mux.HandleFunc("GET /v1/models/{id...}", r.listModels)
+	mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"status":"ok"}`) // The client may be gone.
+	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, incoming *http.Request) {
+		upload.Decline(w, incoming)
+		protocol.NewError(http.StatusNotFound, "unknown_url", "no such route or method").Write(w, dialectOf(incoming))
+	})
+	if r.spec.Policy.CORS == nil {
+		return r.guard(mux)
+	}
+	return r.guard(cors.New(cors.Options{
+		AllowedOrigins: r.spec.Policy.CORS.Origins, AllowedHeaders: []string{"*"}, MaxAge: 600,
+		ExposedHeaders: []string{backendHeader, "Retry-After", "Request-Id", "X-Request-Id"},
+	}).Handler(mux))
+}
+
+// dialectOf is for the routes that all clients share.
+func dialectOf(incoming *http.Request) protocol.Dialect {
+	if incoming.Header.Get("Anthropic-Version") != "" {
+		return protocol.Anthropic
+	}
+	return protocol.OpenAI
 }
 
 // Serve runs until the context ends. It then accepts requests for a while longer, as
 // a Service lags behind its pods, and returns when the last answer is complete.
 func (r *Router) Serve(ctx context.Context, listener net.Listener, linger time.Duration) error {
-	mux := http.NewServeMux()
-	telemetry.Handle(mux, r.metrics.registry, r.ready)
-	for _, path := range []string{chatPath, "/v1/completions", "/v1/embeddings", "/v1/rerank"} {
-		mux.HandleFunc("POST "+path, r.handle)
-	}
-	mux.HandleFunc("GET /v1/models", r.listModels)
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		(&apiError{http.StatusNotFound, "unknown_url", "no such route or method"}).write(w)
-	})
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	keep := func(piece string, loop func(context.Context)) {
+	for piece, loop := range r.loops {
 		running.Go(func() { r.panics.Keep(life, piece, loop) })
 	}
-	keep("the audit log", r.audit.run)
-	for _, b := range r.backends {
-		if b.sleeper != nil {
-			keep("waking "+b.Name, b.sleeper.run)
-			keep("the access to "+b.Name, b.sleeper.watchAccess)
-		} else if b.HealthCheck != nil {
-			keep("the health check of "+b.Name, b.watchHealth)
-		}
-	}
 	server := &http.Server{
-		Handler: r.guard(mux), ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelWarn),
+		Handler: r.handler(), ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
 	failed := make(chan error, 1)
@@ -128,76 +149,6 @@ func (r *Router) Serve(ctx context.Context, listener net.Listener, linger time.D
 	case <-ctx.Done():
 	}
 	r.draining.Store(true)
-	server.SetKeepAlivesEnabled(false)
 	time.Sleep(linger)
 	return server.Shutdown(life)
-}
-
-func (r *Router) listModels(w http.ResponseWriter, _ *http.Request) {
-	type model struct {
-		ID      string `json:"id"`
-		Object  string `json:"object"`
-		Created int64  `json:"created"`
-		OwnedBy string `json:"owned_by"`
-	}
-	list := struct {
-		Object string  `json:"object"`
-		Data   []model `json:"data"`
-	}{Object: "list"}
-	for _, b := range r.backends {
-		list.Data = append(list.Data, model{ID: cmp.Or(b.DisplayName, b.Name), Object: "model", OwnedBy: "llmkube"})
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(list) // The client may be gone.
-}
-
-// apiError is an answer in the shape of OpenAI's errors.
-type apiError struct {
-	status        int
-	code, message string
-}
-
-func (e *apiError) Error() string { return e.message }
-
-func (e *apiError) json() []byte {
-	var body struct {
-		Error struct {
-			Message string  `json:"message"`
-			Type    string  `json:"type"`
-			Param   *string `json:"param"`
-			Code    string  `json:"code"`
-		} `json:"error"`
-	}
-	body.Error.Message, body.Error.Code, body.Error.Type = e.message, e.code, "invalid_request_error"
-	if e.status >= http.StatusInternalServerError {
-		body.Error.Type = "server_error"
-	} else if e.status == http.StatusTooManyRequests {
-		body.Error.Type = "rate_limit_error"
-	}
-	text, _ := json.Marshal(body) // Plain data always marshals.
-	return text
-}
-
-func (e *apiError) write(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(e.status)
-	_, _ = w.Write(e.json()) // The client may be gone.
-}
-
-var (
-	errTimeout     = &apiError{http.StatusGatewayTimeout, "timeout", "the backend did not answer in time"}
-	errUnreachable = &apiError{http.StatusServiceUnavailable, "backend_unavailable", "no backend for this request is available"}
-	errInternal    = &apiError{http.StatusInternalServerError, "internal_error", "the router failed; its log has the cause"}
-	// errGone has nginx's status for a client that hung up. It appears only in the audit log and in metrics.
-	errGone = &apiError{499, "client_closed", "the client hung up"}
-)
-
-// causeOf tells why a transfer under a context broke.
-func causeOf(ctx context.Context) *apiError {
-	if known, ok := errors.AsType[*apiError](context.Cause(ctx)); ok {
-		return known
-	} else if ctx.Err() != nil {
-		return errGone
-	}
-	return errUnreachable
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/optional"
+	"github.com/llmkube/llmkube/internal/router/glob"
 )
 
 type rule struct {
@@ -19,18 +20,8 @@ type rule struct {
 	backends []*backend
 }
 
-// In model names a slash is an ordinary character, so path.Match will not do.
-var globToPattern = strings.NewReplacer(`\\`, `\\`, `\*`, ".*", `\?`, ".")
-
 func (r *Router) newRule(spec *v1alpha1.RouterRule) *rule {
-	compiled := &rule{RouterRule: spec}
-	var patterns []string
-	for _, glob := range spec.Match.Models {
-		patterns = append(patterns, globToPattern.Replace(regexp.QuoteMeta(glob)))
-	}
-	if patterns != nil {
-		compiled.models = regexp.MustCompile("^(?s:" + strings.Join(patterns, "|") + ")$")
-	}
+	compiled := &rule{RouterRule: spec, models: glob.Compile(spec.Match.Models)}
 	for _, name := range spec.Route.Backends {
 		if b := r.byName[name]; b.Has(spec.Match.RequiredCapabilities) {
 			compiled.backends = append(compiled.backends, b)
@@ -49,7 +40,7 @@ func (r *rule) matches(q *request) bool {
 	hasClass := func(wanted string) bool {
 		return slices.ContainsFunc(q.classes, func(class string) bool { return strings.EqualFold(class, wanted) })
 	}
-	return (r.models == nil || r.models.MatchString(q.model)) &&
+	return (r.models == nil || r.models.MatchString(q.Model)) &&
 		(len(match.DataClassification) == 0 || slices.ContainsFunc(match.DataClassification, hasClass)) &&
 		(match.TaskComplexity == "" || strings.EqualFold(match.TaskComplexity, q.header.Get("X-Llmkube-Task-Complexity")))
 }
@@ -78,27 +69,47 @@ func (r *rule) order() (tries, shadows []*backend) {
 type route struct {
 	rule           string
 	tries, shadows []*backend
-	firstByte      time.Duration
+	// fallback is the defaultRoute, where that follows a rule's own backends in tries.
+	fallback  *backend
+	firstByte time.Duration
+	// ifIdle is set if a member of a pool is passed over while another is busy.
+	ifIdle bool
+	// forbids is set if tries can be empty only because of an allowlist.
+	forbids bool
 }
 
 func (r *Router) route(q *request) route {
 	chosen := route{firstByte: optional.Duration(r.spec.Proxy.ResponseHeaderTimeout, 2*time.Minute)}
 	fallback := r.byName[r.spec.DefaultRoute]
+	// A rule for the model's name says what that name means. Any other way must not lead past an allowlist.
+	var named []*backend
 	if i := slices.IndexFunc(r.rules, func(rule *rule) bool { return rule.matches(q) }); i >= 0 {
 		rule := r.rules[i]
 		chosen.rule, chosen.firstByte = rule.Name, min(chosen.firstByte, optional.Duration(rule.Timeout, chosen.firstByte))
+		chosen.ifIdle = rule.Route.PoolActivation == "IfIdle"
 		if chosen.tries, chosen.shadows = rule.order(); rule.FailClosed {
 			fallback = nil
 		}
-	} else if r.spec.DefaultRouteStrategy == "BackendNameMatch" {
-		if i := slices.IndexFunc(r.backends, func(b *backend) bool { return b.DisplayName == q.model && q.model != "" }); i >= 0 {
-			fallback = r.backends[i]
-		} else {
-			fallback = cmp.Or(r.byName[q.model], fallback)
+		if rule.models != nil && !rule.models.MatchString("") {
+			named = rule.backends
 		}
+	} else if r.spec.DefaultRouteStrategy == "BackendNameMatch" {
+		fallback = cmp.Or(r.backendCalled(q.Model), fallback)
 	}
 	if fallback != nil && !slices.Contains(chosen.tries, fallback) {
-		chosen.tries = append(chosen.tries, fallback)
+		chosen.tries, chosen.fallback = append(chosen.tries, fallback), fallback
+	}
+	if q.client.IsLimited() {
+		forbidden := func(b *backend) bool { return !slices.Contains(named, b) && !b.isOpenTo(q.client) }
+		chosen.tries, chosen.forbids = slices.DeleteFunc(chosen.tries, forbidden), len(chosen.tries) > 0
 	}
 	return chosen
+}
+
+// backendCalled returns nil if none has that name.
+func (r *Router) backendCalled(model string) *backend {
+	if i := slices.IndexFunc(r.backends, func(b *backend) bool { return b.DisplayName == model && model != "" }); i >= 0 {
+		return r.backends[i]
+	}
+	return r.byName[model]
 }

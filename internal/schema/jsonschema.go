@@ -12,7 +12,10 @@ import (
 
 // Kinds lists the kinds that have a definition.
 func Kinds() []string {
-	return []string{v1alpha1.KindModel, v1alpha1.KindInferenceService, v1alpha1.KindModelRouter, v1alpha1.KindHeadroom, v1alpha1.KindConfig}
+	return []string{
+		v1alpha1.KindModel, v1alpha1.KindInferenceService, v1alpha1.KindModelRouter, v1alpha1.KindModelPool,
+		v1alpha1.KindHeadroom, v1alpha1.KindConfig,
+	}
 }
 
 // Node is the part of JSON Schema, draft 7, that the specs need.
@@ -45,7 +48,8 @@ func JSONSchema() *Node {
 	is := func(field string, values ...string) *Node {
 		return &Node{Required: []string{field}, Properties: map[string]*Node{field: {Enum: quoted(values...)}}}
 	}
-	ours := is("kind", append(Kinds(), v1alpha1.OperatorKinds()...)...)
+	untyped := slices.DeleteFunc(v1alpha1.OperatorKinds(), func(kind string) bool { return slices.Contains(Kinds(), kind) })
+	ours := is("kind", append(Kinds(), untyped...)...)
 	for _, kind := range Kinds() {
 		document := convert(*CRD(kind).Spec.Versions[0].Schema.OpenAPIV3Schema)
 		document.Properties["status"], document.PatternProperties = &Node{}, map[string]*Node{"^x-": {}}

@@ -22,6 +22,8 @@ type Graph struct {
 	// claims are by namespace, and scalers by their target.
 	claims  map[string][]v1alpha1.Object
 	scalers map[types.NamespacedName][]v1alpha1.Object
+	// pools are by member.
+	pools map[types.NamespacedName][]*unstructured.Unstructured
 }
 
 // KeyOf takes no namespace for "default", as offline nothing else is known.
@@ -36,6 +38,7 @@ func NewGraph(all iter.Seq2[v1alpha1.Ref, v1alpha1.Object]) *Graph {
 		services: map[types.NamespacedName]*v1alpha1.InferenceService{},
 		users:    map[types.NamespacedName][]*v1alpha1.InferenceService{},
 		claims:   map[string][]v1alpha1.Object{},
+		pools:    map[types.NamespacedName][]*unstructured.Unstructured{},
 		scalers:  map[types.NamespacedName][]v1alpha1.Object{},
 	}
 	for _, object := range all {
@@ -57,6 +60,12 @@ func (g *Graph) Add(object v1alpha1.Object) {
 			g.users[used] = append(g.users[used], object)
 		}
 	case *unstructured.Unstructured:
+		if IsPool(v1alpha1.RefOf(object)) {
+			for _, member := range Uses(object) {
+				seat := KeyOf(key.Namespace, member.Name)
+				g.pools[seat] = append(g.pools[seat], object)
+			}
+		}
 		target, _, _ := unstructured.NestedString(object.Object, "spec", "scaleTargetRef", "name")
 		if target != "" {
 			scaled := KeyOf(key.Namespace, target)
@@ -70,6 +79,21 @@ func (g *Graph) Add(object v1alpha1.Object) {
 // Model returns nil for one that the input lacks.
 func (g *Graph) Model(namespace, name string) *v1alpha1.Model {
 	return g.models[KeyOf(namespace, name)]
+}
+
+// Service returns nil for one that the input lacks.
+func (g *Graph) Service(namespace, name string) *v1alpha1.InferenceService {
+	return g.services[KeyOf(namespace, name)]
+}
+
+// Members returns those services of a ModelPool that the input has.
+func (g *Graph) Members(pool *unstructured.Unstructured) (members []*v1alpha1.InferenceService) {
+	for _, used := range Uses(pool) {
+		if service := g.Service(used.Namespace, used.Name); service != nil {
+			members = append(members, service)
+		}
+	}
+	return members
 }
 
 // Users returns the services that refer to a Model.
@@ -87,7 +111,9 @@ func (g *Graph) Context(object v1alpha1.Object) []v1alpha1.Object {
 	}
 	switch object := object.(type) {
 	case *unstructured.Unstructured:
-		return context
+		if !IsPool(v1alpha1.RefOf(object)) {
+			return context
+		}
 	case *v1alpha1.Model:
 		// They say whether it is served alone, and where its prefetch runs.
 		for _, user := range g.Users(object) {
@@ -100,12 +126,23 @@ func (g *Graph) Context(object v1alpha1.Object) []v1alpha1.Object {
 			}
 		}
 	}
-	for _, member := range context {
-		if service, ok := member.(*v1alpha1.InferenceService); ok {
-			for _, name := range service.ModelRefs() {
-				if model := g.Model(service.Namespace, name); model != nil {
+	_, isService := object.(*v1alpha1.InferenceService)
+	for i := 0; i < len(context); i++ {
+		switch member := context[i].(type) {
+		case *v1alpha1.InferenceService:
+			for _, name := range member.ModelRefs() {
+				// Of another member of its pool, a service needs only the spec.
+				if model := g.Model(member.Namespace, name); model != nil && (i == 0 || !isService) {
 					add(model)
 				}
+			}
+			for _, pool := range g.pools[KeyOf(member.Namespace, member.Name)] {
+				add(pool)
+			}
+		case *unstructured.Unstructured:
+			// They say whether the pool acts.
+			for _, service := range g.Members(member) {
+				add(service)
 			}
 		}
 	}

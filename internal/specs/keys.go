@@ -26,6 +26,11 @@ func IsSpec(ref v1alpha1.Ref) bool {
 	return ref.Group == v1alpha1.GroupVersion.Group && slices.Contains(Kinds, ref.Kind)
 }
 
+// IsPool reports whether an object is a ModelPool. It is no spec, as it renders to nothing of its own.
+func IsPool(ref v1alpha1.Ref) bool {
+	return ref.Group == v1alpha1.GroupVersion.Group && ref.Kind == v1alpha1.KindModelPool
+}
+
 // ServiceOf returns the name in the labels of what a spec runs.
 func ServiceOf(spec v1alpha1.Ref) string { return spec.Name + suffixes[spec.Kind] }
 
@@ -54,10 +59,12 @@ func Uses(resource *unstructured.Unstructured) []v1alpha1.Ref {
 	}
 	add(v1alpha1.KindModel, resource.Object, "spec", "modelRef")
 	add(v1alpha1.KindModel, resource.Object, "spec", "speculativeDecoding", "draftModelRef")
-	backends, _, _ := unstructured.NestedSlice(resource.Object, "spec", "backends")
-	for _, backend := range backends {
-		fields, _ := backend.(map[string]any)
-		add(v1alpha1.KindInferenceService, fields, "inferenceServiceRef", "name")
+	for _, list := range []string{"backends", "members"} {
+		entries, _, _ := unstructured.NestedSlice(resource.Object, "spec", list)
+		for _, entry := range entries {
+			fields, _ := entry.(map[string]any)
+			add(v1alpha1.KindInferenceService, fields, "inferenceServiceRef", "name")
+		}
 	}
 	return used
 }

@@ -80,7 +80,19 @@ func (c Observer) PodTraffic(ctx context.Context, pod *corev1.Pod, probe v1alpha
 		}
 		return Traffic{}, classifyRefusal(err)
 	}
-	metrics, err := c.PodMetrics(ctx, pod, probe)
+	return ReadTraffic(probe, c.asker(ctx, pod, probe.Port))
+}
+
+func (c Observer) asker(ctx context.Context, pod *corev1.Pod, port int32) func(string) (string, error) {
+	return func(path string) (string, error) {
+		answer, err := c.ask(ctx, pod, port, path)
+		return answer, classifyRefusal(err)
+	}
+}
+
+// ReadTraffic is for a probe that has gauges. ask gets a path of the server.
+func ReadTraffic(probe v1alpha1.IdleProbe, ask func(path string) (string, error)) (Traffic, error) {
+	metrics, err := readMetrics(probe, ask)
 	if err != nil {
 		return Traffic{}, err
 	}
@@ -95,11 +107,15 @@ func (c Observer) PodTraffic(ctx context.Context, pod *corev1.Pod, probe v1alpha
 
 // PodMetrics returns a server's metrics; for one with several models, those of all that are loaded.
 func (c Observer) PodMetrics(ctx context.Context, pod *corev1.Pod, probe v1alpha1.IdleProbe) (string, error) {
+	return readMetrics(probe, c.asker(ctx, pod, probe.Port))
+}
+
+func readMetrics(probe v1alpha1.IdleProbe, ask func(path string) (string, error)) (string, error) {
 	paths := []string{probe.Path}
 	if probe.ModelsPath != "" {
-		answer, err := c.ask(ctx, pod, probe.Port, probe.ModelsPath)
+		answer, err := ask(probe.ModelsPath)
 		if err != nil {
-			return "", classifyRefusal(err)
+			return "", err
 		}
 		var models struct {
 			Data []struct {
@@ -119,9 +135,9 @@ func (c Observer) PodMetrics(ctx context.Context, pod *corev1.Pod, probe v1alpha
 	}
 	var metrics strings.Builder
 	for _, path := range paths {
-		answer, err := c.ask(ctx, pod, probe.Port, path)
+		answer, err := ask(path)
 		if err != nil {
-			return "", classifyRefusal(err)
+			return "", err
 		}
 		metrics.WriteString(answer + "\n")
 	}

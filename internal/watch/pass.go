@@ -106,7 +106,7 @@ func (c *controller) apply(ctx context.Context, key v1alpha1.Ref, u unit, r *rec
 	if r.waiting.reason != reasonUnconfirmed {
 		r.confirmed, r.harmlessGaps = true, gaps
 	}
-	if !specs.IsSpec(key) {
+	if !specs.IsSpec(key) && len(outcome.Objects) > 0 {
 		err = c.cache.FollowMetadata(ctx, outcome.Objects[0].GroupVersionKind(), func(object v1alpha1.Ref) { c.enqueue(object) })
 	}
 	return outcome, err

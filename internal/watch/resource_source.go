@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,7 +31,8 @@ var errNoCRDs = errors.New("waiting for the CRDs; `llmkube install --only crds` 
 type resourceSource struct {
 	*controller
 	// stores holds a *kubecache.Store for each kind whose CRD has been seen.
-	stores sync.Map
+	stores       sync.Map
+	blindToPools sync.Once
 }
 
 // storeOf returns nil while a kind's CRD is missing.
@@ -40,13 +42,21 @@ func (s *resourceSource) storeOf(kind string) *kubecache.Store {
 	return store
 }
 
+// resourceKinds include pools, which have no pass of their own, and shape those of their members and routers.
+var resourceKinds = append(slices.Clone(specs.Kinds), v1alpha1.KindModelPool)
+
 func (s *resourceSource) poll(ctx context.Context) error {
-	for _, kind := range specs.Kinds {
+	// Pools come first, so that no member is rendered without its own.
+	for _, kind := range slices.Backward(resourceKinds) {
 		if s.storeOf(kind) != nil {
 			continue
 		}
 		indexers := toolscache.Indexers{usesIndex: indexUses}
 		store, err := s.cache.FollowResources(ctx, v1alpha1.GroupVersion.WithKind(kind), indexers, s.onResource)
+		if apierrors.IsForbidden(err) && kind == v1alpha1.KindModelPool {
+			s.blindToPools.Do(func() { s.log.Warn("ModelPools are ignored, as they may not be read; run llmkube install again") })
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -64,7 +74,7 @@ func (s *resourceSource) poll(ctx context.Context) error {
 }
 
 func (s *resourceSource) catchUp(ctx context.Context, _ time.Time) error {
-	for _, kind := range specs.Kinds {
+	for _, kind := range resourceKinds {
 		if store := s.storeOf(kind); store != nil {
 			if err := s.cache.CatchUp(ctx, store); err != nil {
 				return fmt.Errorf("the kind %s has not been read: %w", kind, err)
@@ -100,6 +110,20 @@ func (s *resourceSource) onResource(object client.Object, changed bool) {
 		}
 	}
 	s.enqueue(specs.Uses(object.(*unstructured.Unstructured))...)
+	for _, pool := range append(s.poolsOf(key), object.(*unstructured.Unstructured)) {
+		if specs.IsPool(v1alpha1.RefOf(pool)) {
+			s.onPool(pool)
+		}
+	}
+}
+
+func (s *resourceSource) poolsOf(service v1alpha1.Ref) []*unstructured.Unstructured {
+	return slices.DeleteFunc(s.usersOf(service), func(user *unstructured.Unstructured) bool { return !specs.IsPool(v1alpha1.RefOf(user)) })
+}
+
+// onPool passes all of the namespace, since a member that has left is no longer named.
+func (s *resourceSource) onPool(pool *unstructured.Unstructured) {
+	s.enqueue(slices.DeleteFunc(s.keys(), func(key v1alpha1.Ref) bool { return key.Namespace != pool.GetNamespace() })...)
 }
 
 // collect returns what a query finds in all stores, in a fixed order.
@@ -152,7 +176,7 @@ func (s *resourceSource) keys() (keys []v1alpha1.Ref) {
 
 func (s *resourceSource) load(key v1alpha1.Ref) (unit, bool) {
 	resource := s.get(key)
-	if resource == nil {
+	if resource == nil || specs.IsPool(key) {
 		return unit{}, false
 	}
 	text, _ := json.Marshal(s.withContext(resource)) // They came as JSON.
@@ -183,7 +207,11 @@ func (s *resourceSource) withContext(resource *unstructured.Unstructured) []*uns
 		related = append(related, s.usersOf(v1alpha1.RefOf(resource))...)
 	}
 	for i := 0; i < len(related); i++ {
-		for _, used := range specs.Uses(related[i]) {
+		uses := specs.Uses(related[i])
+		for _, pool := range s.poolsOf(v1alpha1.RefOf(related[i])) {
+			uses = append(uses, v1alpha1.RefOf(pool))
+		}
+		for _, used := range uses {
 			if other := s.get(used); other != nil && !slices.Contains(related, other) {
 				related = append(related, other)
 			}

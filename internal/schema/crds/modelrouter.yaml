@@ -27,7 +27,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: ModelRouter is one OpenAI-compatible endpoint over several backends.
+        description: ModelRouter is one endpoint for OpenAI's and Anthropic's APIs
+          over several backends.
         properties:
           apiVersion:
             type: string
@@ -230,7 +231,7 @@ spec:
                     type: boolean
                 type: object
               policy:
-                description: Classification, budgets and the audit log.
+                description: Who may ask, classification, budgets and the audit log.
                 properties:
                   auditLog:
                     description: One JSON line for each request.
@@ -251,9 +252,66 @@ spec:
                         type: string
                     type: object
                   auth:
-                    description: 'Refused: the router does not authenticate clients.'
+                    description: 'Who may ask. Default: anyone.'
+                    properties:
+                      allowlists:
+                        description: If there are any, only these teams may ask.
+                        items:
+                          properties:
+                            models:
+                              description: 'Patterns for the models that it may ask
+                                for, with `*` and `?`. Default: all.'
+                              items:
+                                type: string
+                              type: array
+                            team:
+                              description: As the credential names it.
+                              type: string
+                          required:
+                          - team
+                          type: object
+                        type: array
+                      apiKeysSecretRef:
+                        description: A Secret with an entry for each team, named after
+                          it, that holds one API key a line.
+                        properties:
+                          name:
+                            default: ""
+                            type: string
+                        type: object
+                        x-kubernetes-map-type: atomic
+                      jwt:
+                        description: Tokens of an identity provider.
+                        properties:
+                          audiences:
+                            description: 'One of these must be in `aud`. Default:
+                              any will do.'
+                            items:
+                              type: string
+                            type: array
+                          headerKey:
+                            description: A header that rules see the team in, besides
+                              `x-llmkube-team`.
+                            type: string
+                          issuer:
+                            description: What `iss` must be.
+                            type: string
+                          jwksURI:
+                            description: Where the issuer publishes its keys.
+                            type: string
+                          provider:
+                            description: The provider's name in the log.
+                            type: string
+                          teamClaim:
+                            description: The claim that names the team. Dots lead
+                              into nested claims.
+                            type: string
+                        required:
+                        - issuer
+                        - jwksURI
+                        - teamClaim
+                        type: object
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                   budgets:
                     description: Limits on use, counted by each replica.
                     items:
@@ -313,10 +371,26 @@ spec:
                           type: string
                         type: array
                     type: object
+                  cors:
+                    description: 'Which web pages may ask. Default: none.'
+                    properties:
+                      origins:
+                        description: Such as `https://chat.example.com`, `https://*.example.com`
+                          or `*`.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - origins
+                    type: object
                 type: object
               proxy:
                 description: The router's pods and limits.
                 properties:
+                  holdTimeout:
+                    description: Longest wait for a service that restarts, wakes or
+                      has no pod. Default `5m`; `0s` holds nothing.
+                    type: string
                   image:
                     description: 'An image that holds llmkube. Default: the Config''s
                       `routerImage`.'
@@ -331,6 +405,12 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     type: array
+                  maxHeldRequests:
+                    description: Most requests that one replica holds for one backend.
+                      Default 1000.
+                    format: int32
+                    minimum: 1
+                    type: integer
                   maxRequestSize:
                     anyOf:
                     - type: integer
@@ -344,7 +424,7 @@ spec:
                     description: Labels of the nodes to run on.
                     type: object
                   quarantineDuration:
-                    description: How long a backend is skipped after a 5xx or a network
+                    description: How long a provider is skipped after a 5xx or a network
                       error. Default `15s`.
                     type: string
                   replicas:
@@ -404,6 +484,12 @@ spec:
                     description: Longest silence after that. Default `60s`.
                     type: string
                 type: object
+              renderRevision:
+                description: 'The render revision of the router''s pods. Default:
+                  the highest of the Config''s and its services''.'
+                format: int32
+                minimum: 1
+                type: integer
               rules:
                 description: The first rule that matches a request decides.
                 items:
@@ -462,6 +548,14 @@ spec:
                           items:
                             type: string
                           type: array
+                        poolActivation:
+                          description: 'For a member of a ModelPool: `Wait` for its
+                            turn, which is the default, or `IfIdle`, which tries the
+                            next backend while another is busy.'
+                          enum:
+                          - Wait
+                          - IfIdle
+                          type: string
                         strategy:
                           description: In order, by weight, or to the first with a
                             copy to the others. Default `primary-fallback`.

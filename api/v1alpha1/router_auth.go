@@ -1,0 +1,93 @@
+package v1alpha1
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// RouterAuth says how clients prove their team.
+type RouterAuth struct {
+	// A Secret with an entry for each team, named after it, that holds one API key a line.
+	APIKeysSecretRef *corev1.LocalObjectReference `json:"apiKeysSecretRef,omitempty"`
+	// Tokens of an identity provider.
+	JWT *RouterJWT `json:"jwt,omitempty"`
+	// If there are any, only these teams may ask.
+	Allowlists []TeamAllowlist `json:"allowlists,omitempty"`
+}
+
+// UnmarshalJSON decodes as if there were no such method.
+//
+// Deprecated: use json.Unmarshal.
+func (a *RouterAuth) UnmarshalJSON(text []byte) error {
+	type plain RouterAuth
+	return json.Unmarshal(text, (*plain)(a))
+}
+
+// RouterJWT says which tokens are valid.
+type RouterJWT struct {
+	// The provider's name in the log.
+	Provider string `json:"provider,omitempty"`
+	// What `iss` must be.
+	Issuer string `json:"issuer"`
+	// Where the issuer publishes its keys.
+	JWKSURI string `json:"jwksURI"`
+	// The claim that names the team. Dots lead into nested claims.
+	TeamClaim string `json:"teamClaim"`
+	// One of these must be in `aud`. Default: any will do.
+	Audiences []string `json:"audiences,omitempty"`
+	// A header that rules see the team in, besides `x-llmkube-team`.
+	HeaderKey string `json:"headerKey,omitempty"`
+}
+
+// TeamAllowlist admits one team.
+type TeamAllowlist struct {
+	// As the credential names it.
+	Team string `json:"team"`
+	// Patterns for the models that it may ask for, with `*` and `?`. Default: all.
+	Models []string `json:"models,omitempty"`
+}
+
+func (a *RouterAuth) check(report Reporter) {
+	const field = "spec.policy.auth"
+	if a == nil {
+		return
+	}
+	if a.APIKeysSecretRef == nil && a.JWT == nil {
+		report.Error(field, "would let nobody in", "give apiKeysSecretRef or jwt")
+	}
+	if a.APIKeysSecretRef != nil {
+		checkName(report, field+".apiKeysSecretRef.name", a.APIKeysSecretRef.Name)
+	}
+	if a.JWT != nil {
+		checkHTTPURL(report, field+".jwt.jwksURI", a.JWT.JWKSURI)
+		if link, err := url.Parse(a.JWT.JWKSURI); err == nil && link.User != nil {
+			report.Error(field+".jwt.jwksURI", "holds credentials", "remove them; the keys are public")
+		}
+	}
+	for i, list := range a.Allowlists {
+		if slices.ContainsFunc(a.Allowlists[:i], func(other TeamAllowlist) bool { return other.Team == list.Team }) {
+			report.Error(fmt.Sprintf("%s.allowlists[%d].team", field, i), "is listed twice", "join the two")
+		}
+	}
+}
+
+func (c *RouterCORS) check(report Reporter) {
+	if c == nil {
+		return
+	}
+	if c.Origins != nil && len(c.Origins) == 0 {
+		report.Error("spec.policy.cors.origins", "is empty", "name an origin, or remove cors")
+	}
+	for i, origin := range c.Origins {
+		link, err := url.Parse(strings.Replace(origin, "*", "0", 1))
+		bare := err == nil && link.Host != "" && strings.EqualFold(link.Scheme+"://"+link.Host, link.String())
+		if origin != "*" && (!bare || strings.Count(origin, "*") > 1) {
+			report.Error(fmt.Sprintf("spec.policy.cors.origins[%d]", i), "is not an origin", "write it like https://chat.example.com, with no path")
+		}
+	}
+}

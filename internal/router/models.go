@@ -1,0 +1,136 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/llmkube/llmkube/internal/router/protocol"
+	"github.com/llmkube/llmkube/internal/router/upstream"
+)
+
+const (
+	askTimeout = time.Second
+	factsLife  = 10 * time.Second
+)
+
+// model has the fields that the clients of OpenAI, Anthropic, vLLM and OpenRouter each look for.
+type model struct {
+	ID          string    `json:"id"`
+	Object      string    `json:"object"`
+	Created     int64     `json:"created"`
+	OwnedBy     string    `json:"owned_by"`
+	Type        string    `json:"type"`
+	DisplayName string    `json:"display_name"`
+	CreatedAt   time.Time `json:"created_at"`
+
+	MaxModelLen    int64 `json:"max_model_len,omitempty"`
+	ContextLength  int64 `json:"context_length,omitempty"`
+	MaxInputTokens int64 `json:"max_input_tokens,omitempty"`
+}
+
+type modelList struct {
+	Object  string  `json:"object"`
+	Data    []model `json:"data"`
+	HasMore bool    `json:"has_more"`
+	FirstID string  `json:"first_id,omitempty"`
+	LastID  string  `json:"last_id,omitempty"`
+}
+
+// listModels wakes nothing, and shows a team only what it may ask for.
+func (r *Router) listModels(w http.ResponseWriter, incoming *http.Request) {
+	client, refusal := r.admit(incoming)
+	if refusal != nil {
+		refusal.Write(w, dialectOf(incoming))
+		return
+	}
+	id, shown := incoming.PathValue("id"), slices.Clone(r.backends)
+	if id != "" {
+		shown = []*backend{r.backendCalled(id)}
+	}
+	shown = slices.DeleteFunc(shown, func(b *backend) bool { return b == nil || !client.May(cmp.Or(id, b.id())) })
+	list := modelList{Object: "list", Data: make([]model, len(shown))}
+	var asking sync.WaitGroup
+	for i, b := range shown {
+		list.FirstID, list.LastID = shown[0].id(), b.id()
+		asking.Go(func() { r.panics.Run("a request", func() { list.Data[i] = b.describe(incoming.Context()) }) })
+	}
+	asking.Wait()
+	var answer any = list
+	if id != "" && len(shown) == 0 {
+		protocol.NewError(http.StatusNotFound, "model_not_found", fmt.Sprintf("there is no model %.256q", id)).Write(w, dialectOf(incoming))
+		return
+	} else if id != "" {
+		answer = list.Data[0]
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(answer) // The client may be gone.
+}
+
+func (b *backend) describe(ctx context.Context) model {
+	m := model{ID: b.id(), Object: "model", OwnedBy: "llmkube", Type: "model", DisplayName: b.id(), CreatedAt: time.Unix(0, 0).UTC()}
+	if b.service != nil {
+		length := b.contextLength(ctx)
+		m.MaxModelLen, m.ContextLength, m.MaxInputTokens = length, length, length
+	}
+	return m
+}
+
+// facts are what a server has last said of itself.
+type facts struct {
+	mutex         sync.Mutex
+	asked         time.Time
+	contextLength int64
+}
+
+// contextLength believes a server that runs, else its spec, else what it said when it last ran.
+func (b *backend) contextLength(ctx context.Context) int64 {
+	s := b.service
+	s.facts.mutex.Lock()
+	defer s.facts.mutex.Unlock()
+	endpoint, stated := s.servers.Answering(), int64(s.hint().ContextLength)
+	if endpoint == nil {
+		return cmp.Or(stated, s.facts.contextLength)
+	}
+	if time.Since(s.facts.asked) > factsLife {
+		models := b.ask(ctx, endpoint, "/v1/models")
+		length := cmp.Or(models.Get("data.0.max_model_len").Int(), models.Get("data.0.meta.n_ctx").Int())
+		if length == 0 && models.Get("data.0.owned_by").Str == "llamacpp" {
+			length = b.ask(ctx, endpoint, "/props").Get("default_generation_settings.n_ctx").Int()
+		}
+		s.facts.asked, s.facts.contextLength = time.Now(), cmp.Or(length, s.facts.contextLength)
+	}
+	return cmp.Or(s.facts.contextLength, stated)
+}
+
+// ask returns nothing where the server does not answer with JSON.
+func (b *backend) ask(ctx context.Context, endpoint *upstream.Endpoint, path string) gjson.Result {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	text, err := endpoint.Get(ctx, path, b.credentials)
+	if err != nil || !json.Valid(text) {
+		return gjson.Result{}
+	}
+	return gjson.ParseBytes(text)
+}
+
+// learnName finds what a server calls its one model, since vLLM refuses any other name. It reports whether there is such a name.
+func (b *backend) learnName(ctx context.Context, endpoint *upstream.Endpoint) bool {
+	var names, roots []string
+	for _, served := range b.ask(ctx, endpoint, "/v1/models").Get("data").Array() {
+		// vLLM lists a model once for each of its names, with the same root.
+		names, roots = append(names, served.Get("id").Str), append(roots, cmp.Or(served.Get("root").Str, served.Get("id").Str))
+	}
+	if len(slices.Compact(roots)) != 1 {
+		return false
+	}
+	b.model.Store(&names[0])
+	return true
+}

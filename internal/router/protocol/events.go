@@ -1,0 +1,64 @@
+package protocol
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxEvent bounds memory. The last event of Responses repeats the whole answer.
+const maxEvent = 16 << 20
+
+var errLongEvent = errors.New("it sent an event of over 16 MiB")
+
+// Event is one server-sent event, with the blank line that ends it.
+type Event []byte
+
+// Next reads a whole event in place of this one. It returns io.EOF only between two.
+func (e *Event) Next(from *bufio.Reader) error {
+	*e = (*e)[:0]
+	for lineStart := 0; len(*e) <= maxEvent; {
+		piece, err := from.ReadSlice('\n')
+		*e = append(*e, piece...)
+		switch {
+		case errors.Is(err, bufio.ErrBufferFull):
+		case errors.Is(err, io.EOF) && len(bytes.TrimSpace(*e)) > 0:
+			return e.finish()
+		case err != nil:
+			return err
+		case len(bytes.TrimRight((*e)[lineStart:], "\r\n")) == 0:
+			return nil
+		default:
+			lineStart = len(*e)
+		}
+	}
+	return errLongEvent
+}
+
+// finish ends a last event that lacks only its blank line.
+func (e *Event) finish() error {
+	if data := e.Data(); !json.Valid(data) && string(data) != "[DONE]" {
+		return io.ErrUnexpectedEOF
+	}
+	*e = append(bytes.TrimRight(*e, "\r\n"), "\n\n"...)
+	return nil
+}
+
+// Data is empty for a comment.
+func (e Event) Data() (data []byte) {
+	for line := range bytes.Lines(e) {
+		if text, isData := bytes.CutPrefix(line, []byte("data:")); isData && data == nil {
+			data = text[:len(text):len(text)]
+		} else if isData {
+			data = append(data, text...)
+		}
+	}
+	return bytes.TrimSpace(data)
+}
+
+// HasChoices tells the data of an event that holds more than usage.
+func HasChoices(data []byte) bool { return gjson.GetBytes(data, "choices.0").Exists() }

@@ -1,0 +1,166 @@
+package wake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/router/upstream"
+	"github.com/llmkube/llmkube/internal/status"
+)
+
+const askTimeout = time.Second
+
+// Member is the Starter of one service in a Pool.
+type Member struct {
+	demand
+	pool    *Pool
+	name    string
+	probe   v1alpha1.IdleProbe
+	servers *upstream.Service
+	// used is set by every request that is sent.
+	used atomic.Bool
+
+	// The rest belongs to the pool's loop.
+	last    sight
+	work    float64
+	askedAt time.Time
+}
+
+// Use is that of Starter. The pool looks at the count after it has passed the turn on, so no request slips between.
+func (m *Member) Use() (bool, func()) {
+	done := m.count(&m.users)
+	shared := m.pool.shared.Load()
+	open := shared == nil || shared.Version == 0 || shared.Holder == m.name
+	if open {
+		m.used.Store(true)
+	}
+	return open, done
+}
+
+// Failure is that of Starter.
+func (m *Member) Failure(since time.Time) string {
+	if shared := m.pool.shared.Load(); shared != nil && shared.Failed[m.name].At.After(since.Add(-refusalTime)) {
+		return "it could not be started: " + shared.Failed[m.name].Cause
+	}
+	if m.pool.failedAt.Load() > since.UnixNano() {
+		return "its pool cannot swap; the router's log has the cause"
+	}
+	return ""
+}
+
+// Obstacle says what a request for the member waits for.
+func (m *Member) Obstacle() string {
+	for _, other := range m.pool.members {
+		if other != m && other.servers.Answering() != nil {
+			return "the GPU of its pool is with " + other.name
+		}
+	}
+	return ""
+}
+
+// Contested reports whether another member is at work, or waited for.
+func (m *Member) Contested(ctx context.Context) bool {
+	if shared := m.pool.shared.Load(); shared != nil {
+		if shared.Holder == m.name {
+			return false
+		}
+		if slices.ContainsFunc(shared.Queue, func(waiting ticket) bool { return waiting.Member != m.name }) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(m.pool.members, func(other *Member) bool { return other != m && other.traffic(ctx).Requests > 0 })
+}
+
+// traffic asks the servers, so that the requests of other routers count, and those that pass none.
+func (m *Member) traffic(ctx context.Context) (total status.Traffic) {
+	if m.users.Load() > 0 {
+		return status.Traffic{Requests: 1}
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	for _, server := range m.servers.Endpoints() {
+		ask := func(path string) (string, error) {
+			answer, err := server.Get(ctx, path, m.servers.Header)
+			return string(answer), err
+		}
+		if len(m.probe.Gauges) == 0 {
+			_, err := ask(m.probe.Path)
+			if _, busy := errors.AsType[upstream.StatusError](err); busy {
+				total.Requests++
+			}
+		} else if seen, err := status.ReadTraffic(m.probe, ask); err == nil {
+			total.Requests, total.Done = total.Requests+seen.Requests, total.Done+seen.Done
+		}
+	}
+	// One that is too busy to answer is busy. One that refuses is left to the hook that drains its pod.
+	if ctx.Err() != nil {
+		total.Requests++
+	}
+	return total
+}
+
+// look sees its pods, and asks them for their work if the last answer is older than some time.
+func (m *Member) look(ctx context.Context, pods []*corev1.Pod, maxAge time.Duration) sight {
+	seen := sight{waiting: m.waiters.Load() > 0, idleSince: m.last.idleSince}
+	for _, pod := range pods {
+		if pod.Labels[v1alpha1.LabelService] != m.name || status.HasEnded(pod) {
+			continue
+		}
+		if seen.present = true; pod.DeletionTimestamp == nil {
+			seen.live, seen.readySince, seen.failure = true, readySince(pod), failureOf(pod)
+		}
+	}
+	if seen.failure != "" {
+		if seen.failingSince = m.last.failingSince; seen.failingSince.IsZero() {
+			seen.failingSince = time.Now()
+		}
+	}
+	if m.used.Swap(false) || seen.readySince.IsZero() {
+		seen.idleSince = time.Time{}
+	}
+	if !seen.readySince.IsZero() && time.Since(m.askedAt) >= maxAge {
+		traffic := m.traffic(ctx)
+		if traffic.Requests > 0 {
+			seen.idleSince = time.Time{}
+		} else if seen.idleSince.IsZero() || traffic.Done != m.work {
+			seen.idleSince = time.Now()
+		}
+		m.work, m.askedAt = traffic.Done, time.Now()
+	}
+	m.last = seen
+	return seen
+}
+
+func readySince(pod *corev1.Pod) time.Time {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
+			return condition.LastTransitionTime.Add(time.Second / 2) // It is cut to the second.
+		}
+	}
+	return time.Time{}
+}
+
+// failureOf is told to clients, so it quotes no log.
+func failureOf(pod *corev1.Pod) string {
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		state, last := container.State, container.LastTerminationState.Terminated
+		switch {
+		case container.Ready:
+		case state.Terminated != nil && state.Terminated.ExitCode != 0:
+			return fmt.Sprintf("%s exited with code %d", container.Name, state.Terminated.ExitCode)
+		case last != nil && state.Terminated == nil && (state.Running == nil || time.Since(state.Running.StartedAt.Time) < 2*failureGrace):
+			return fmt.Sprintf("%s exited with code %d", container.Name, last.ExitCode)
+		case state.Waiting != nil && (strings.Contains(state.Waiting.Reason, "Image") || strings.HasSuffix(state.Waiting.Reason, "Error")):
+			return container.Name + " has " + state.Waiting.Reason
+		}
+	}
+	return ""
+}

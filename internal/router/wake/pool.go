@@ -1,0 +1,247 @@
+package wake
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	coordinationapply "k8s.io/client-go/applyconfigurations/coordination/v1"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/health"
+	"github.com/llmkube/llmkube/internal/pause"
+	"github.com/llmkube/llmkube/internal/router/cluster"
+	"github.com/llmkube/llmkube/internal/router/upstream"
+)
+
+const (
+	turnsAnnotation = "inference.llmkube.dev/turns"
+	// swapPoll is the pace while a swap is wanted or under way, and restPoll the slowest.
+	swapPoll, restPoll = 50 * time.Millisecond, 10 * time.Second
+	// A move is not repeated sooner, since its pods take a moment to show.
+	moveInterval = time.Second
+)
+
+// Pool is one router's part in letting services take turns. All routers act alike, and the Lease's version settles their races.
+type Pool struct {
+	Surroundings
+	name, router string
+	config       v1alpha1.RouterPool
+	members      []*Member
+	bell         pause.Bell
+	swapping     *health.Condition
+
+	// shared and pods are nil until they are known. failedAt is in Unix nanoseconds.
+	shared   atomic.Pointer[stored]
+	pods     atomic.Pointer[[]*corev1.Pod]
+	failedAt atomic.Int64
+
+	lastMove move
+	movedAt  time.Time
+}
+
+// stored is the turns at one version of the Lease.
+type stored struct {
+	turns
+	text, version string
+	owners        []metav1.OwnerReference
+}
+
+// NewPool returns one whose members have yet to Join.
+func NewPool(surroundings Surroundings, name string, config v1alpha1.RouterPool) *Pool {
+	return &Pool{
+		Surroundings: surroundings, name: name, router: rand.Text()[:8], config: config, bell: pause.NewBell(),
+		swapping: surroundings.Checks.Condition("the pool " + name),
+	}
+}
+
+// Join must be called for each member before the pool runs.
+func (p *Pool) Join(name string, probe v1alpha1.IdleProbe, servers *upstream.Service) *Member {
+	member := &Member{demand: demand{bell: p.bell}, pool: p, name: name, probe: probe, servers: servers}
+	p.members = append(p.members, member)
+	return member
+}
+
+// FollowLease runs until the context ends, as do FollowPods and Run.
+func (p *Pool) FollowLease(ctx context.Context) {
+	cluster.Follow(ctx, p.Cluster.Leases, cluster.Feed[*coordinationv1.Lease]{
+		Example: &coordinationv1.Lease{}, Fields: "metadata.name=" + v1alpha1.PoolLeaseName(p.name), OnError: p.fail,
+		OnChange: func(leases []*coordinationv1.Lease) { p.learn(append(leases, &coordinationv1.Lease{})[0]) },
+	})
+}
+
+// FollowPods tells which members run.
+func (p *Pool) FollowPods(ctx context.Context) {
+	cluster.Follow(ctx, p.Cluster.Pods, cluster.Feed[*corev1.Pod]{
+		Example: &corev1.Pod{}, Labels: fmt.Sprintf("%s in (%s)", v1alpha1.LabelService, strings.Join(p.config.Members, ",")), OnError: p.fail,
+		OnChange: func(pods []*corev1.Pod) {
+			p.pods.Store(&pods)
+			p.bell.Ring()
+		},
+	})
+}
+
+// learn ignores a Lease that is older than one it knows. An empty one is absent.
+func (p *Pool) learn(lease *coordinationv1.Lease) {
+	after := &stored{text: lease.Annotations[turnsAnnotation], version: lease.ResourceVersion, owners: lease.OwnerReferences}
+	_ = json.Unmarshal([]byte(after.text), &after.turns) // What cannot be read begins anew.
+	for before := p.shared.Load(); ; before = p.shared.Load() {
+		if before != nil {
+			if order, err := resourceversion.CompareResourceVersion(after.version, before.version); err == nil && order <= 0 {
+				return
+			}
+		}
+		if p.shared.CompareAndSwap(before, after) {
+			p.bell.Ring()
+			p.OnChange()
+			return
+		}
+	}
+}
+
+var errNewerTurns = errors.New("its Lease was written by a newer llmkube")
+
+func (p *Pool) fail(err error) {
+	remedy := cluster.Remedy(err, "of each member")
+	if errors.Is(err, errNewerTurns) {
+		remedy = "give all routers the same image"
+	}
+	p.swapping.Fail(err, remedy)
+	p.Count(p.name, "swap")
+	// Anything else may pass while the requests wait.
+	if apierrors.IsForbidden(err) {
+		p.failedAt.Store(time.Now().UnixNano())
+		p.OnChange()
+	}
+}
+
+// Run takes the pool's steps.
+func (p *Pool) Run(ctx context.Context) {
+	for pace := time.Duration(0); p.bell.For(ctx, pace); {
+		shared, pods := p.shared.Load(), p.pods.Load()
+		if pace = restPoll; shared == nil || pods == nil {
+			continue
+		}
+		t := p.look(ctx, shared, *pods)
+		if len(t.Queue) > 0 || !p.isSettled(t) {
+			pace = swapPoll
+		} else if p.config.ReclaimAfter.Duration > 0 {
+			pace = p.reclaimPoll()
+		}
+		switch err := p.step(ctx, shared, t); {
+		case err == nil:
+			p.swapping.Succeed()
+		case apierrors.IsConflict(err):
+			pace = swapPoll
+		case ctx.Err() == nil:
+			p.fail(err)
+			pause.For(ctx, moveInterval)
+			pace = 0
+		}
+	}
+}
+
+func (p *Pool) reclaimPoll() time.Duration { return min(p.config.ReclaimAfter.Duration/4, restPoll) }
+
+func (p *Pool) isSettled(t table) bool {
+	return !slices.ContainsFunc(p.members, func(m *Member) bool {
+		seen := t.members[m.name]
+		return seen.failure != "" || seen.live != (m.name == t.Holder)
+	})
+}
+
+func (p *Pool) look(ctx context.Context, shared *stored, pods []*corev1.Pod) table {
+	t := table{RouterPool: p.config, turns: shared.turns, router: p.router, members: map[string]sight{}}
+	contested := len(t.Queue) > 0 || slices.ContainsFunc(p.members, func(m *Member) bool { return m.waiters.Load() > 0 })
+	for _, m := range p.members {
+		maxAge := time.Duration(math.MaxInt64)
+		if contested || m.name != t.Holder {
+			maxAge = 0
+		} else if p.config.ReclaimAfter.Duration > 0 && m.name != p.config.Default {
+			maxAge = p.reclaimPoll() / 2
+		}
+		t.members[m.name] = m.look(ctx, pods, maxAge)
+	}
+	t.now = time.Now().UTC().Truncate(time.Millisecond)
+	return t
+}
+
+// step either stores the next turns, or moves pods towards those that are stored.
+func (p *Pool) step(ctx context.Context, shared *stored, t table) error {
+	if t.Version > turnsVersion {
+		return errNewerTurns
+	}
+	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
+	defer cancel()
+	next := t.next()
+	if text, _ := json.Marshal(next); string(text) != shared.text { // Plain data always marshals.
+		if next.Failed[t.Holder] != t.Failed[t.Holder] && next.Holder != t.Holder {
+			p.Count(t.Holder, "start")
+			p.swapping.Fail(errors.New(next.Failed[t.Holder].Cause), "see the pods' log of the service "+t.Holder)
+		}
+		return p.store(ctx, shared, next.Holder, string(text))
+	}
+	wanted, due := t.move()
+	if !due || wanted == p.lastMove && time.Since(p.movedAt) < moveInterval {
+		return nil
+	}
+	// A watch that lags must not undo what another router has done.
+	lease, err := p.Cluster.Leases.Get(ctx, v1alpha1.PoolLeaseName(p.name), metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if p.learn(lease); p.shared.Load().Holder != t.Holder {
+		return nil
+	}
+	p.lastMove, p.movedAt = wanted, time.Now()
+	return p.move(ctx, wanted)
+}
+
+func (p *Pool) move(ctx context.Context, wanted move) error {
+	// One that has a count and no pod yet would start beside it.
+	for _, other := range p.config.Members {
+		if wanted.replicas > 0 && other != wanted.member {
+			if err := p.rescale(ctx, other, func(*autoscalingv1.Scale) int32 { return 0 }); err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+	}
+	return p.rescale(ctx, wanted.member, func(*autoscalingv1.Scale) int32 { return wanted.replicas })
+}
+
+// store fails with a conflict if another router has written in between.
+func (p *Pool) store(ctx context.Context, shared *stored, holder, text string) error {
+	lease := coordinationapply.Lease(v1alpha1.PoolLeaseName(p.name), "").WithResourceVersion(shared.version).
+		WithAnnotations(map[string]string{turnsAnnotation: text}).
+		WithSpec(coordinationapply.LeaseSpec().WithHolderIdentity(holder))
+	// It goes with the last of the members that it began with.
+	for _, owner := range shared.owners {
+		lease.WithOwnerReferences(ownedBy(owner.Name, owner.UID))
+	}
+	for _, member := range p.config.Members {
+		if shared.owners != nil {
+			break
+		}
+		if scale, err := p.Cluster.Deployments.GetScale(ctx, member, metav1.GetOptions{}); err == nil {
+			lease.WithOwnerReferences(ownedBy(member, scale.UID))
+		}
+	}
+	written, err := p.Cluster.Leases.Apply(ctx, lease, applying)
+	if err == nil {
+		p.learn(written)
+	}
+	return err
+}

@@ -1,0 +1,190 @@
+package wake
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+)
+
+const (
+	turnsVersion = 1
+	// A ticket lapses unless it is renewed, so that a dead router's requests do not count.
+	ticketLife = 10 * time.Second
+	// shortestTurn is for a member that is busy.
+	shortestTurn = 2 * time.Second
+	// A member that fails keeps its turn for the first time if another waits, and otherwise for the second, in which a rollback may come.
+	failureGrace, failurePatience = 3 * time.Second, 45 * time.Second
+	// After that, its requests are refused for the first time, and it is not warmed for the second.
+	refusalTime, coolingTime = 15 * time.Second, 5 * time.Minute
+)
+
+// turns is all that the routers of a pool share. It is stored in their Lease.
+type turns struct {
+	// Version is 0 for a pool that no router has seen.
+	Version int `json:"version"`
+	// Holder is the one member that gets requests, or "". All others are stopped once they are idle.
+	Holder string             `json:"holder,omitempty"`
+	Since  time.Time          `json:"since,omitzero"`
+	Queue  []ticket           `json:"queue,omitempty"`
+	Failed map[string]failure `json:"failed,omitempty"`
+}
+
+// ticket says that a router holds requests for a member.
+type ticket struct {
+	Member string    `json:"member"`
+	Router string    `json:"router"`
+	Until  time.Time `json:"until"`
+}
+
+type failure struct {
+	At    time.Time `json:"at"`
+	Cause string    `json:"cause"`
+}
+
+// sight is what one router sees of a member.
+type sight struct {
+	// present is set while it has any pod, and live while one of those is not stopping.
+	present, live bool
+	// readySince and failingSince are zero unless it is so.
+	readySince, failingSince time.Time
+	failure                  string
+	// waiting is set if this router holds requests for it.
+	waiting bool
+	// idleSince is zero unless it is known to have no request.
+	idleSince time.Time
+}
+
+// table is all that a pool's next step depends on.
+type table struct {
+	v1alpha1.RouterPool
+	turns
+	router  string
+	now     time.Time
+	members map[string]sight
+}
+
+// next returns the turns as they should be. It is the one decision of a pool, and any router may take it.
+func (t table) next() turns {
+	t.Queue, t.Failed = t.queue(), maps.Clone(t.Failed)
+	maps.DeleteFunc(t.Failed, func(_ string, f failure) bool { return t.now.Sub(f.At) > coolingTime })
+	if t.Version == 0 {
+		t.Version = turnsVersion
+		t.pass(t.incumbent())
+	}
+	if !slices.Contains(t.Members, t.Holder) {
+		t.pass("")
+	}
+	holder, rival := t.members[t.Holder], t.rival()
+	if lasted := t.now.Sub(holder.failingSince); holder.failure != "" && (lasted > failurePatience || rival != "" && lasted > failureGrace) {
+		if t.Failed == nil {
+			t.Failed = map[string]failure{}
+		}
+		t.Failed[t.Holder] = failure{t.now, holder.failure}
+		t.Queue = slices.DeleteFunc(t.Queue, func(waiting ticket) bool { return waiting.Member == t.Holder })
+		t.pass("")
+	}
+	_, defaultFailed := t.Failed[t.Default]
+	idleLong := t.ReclaimAfter.Duration > 0 && !holder.idleSince.IsZero() && t.now.Sub(holder.idleSince) >= t.ReclaimAfter.Duration
+	switch {
+	case rival != "" && t.hasHadItsTurn():
+		t.pass(rival)
+	case len(t.Queue) == 0 && (t.Holder == "" || idleLong) && !defaultFailed:
+		t.pass(t.Default)
+	}
+	return t.turns
+}
+
+func (t *table) pass(member string) {
+	if member == t.Holder {
+		return
+	}
+	// What still waits for the last holder goes to the end of the line.
+	slices.SortStableFunc(t.Queue, func(a, b ticket) int { return t.holds(a) - t.holds(b) })
+	t.Holder, t.Since = member, t.now
+}
+
+func (t *table) holds(waiting ticket) int {
+	if waiting.Member == t.Holder {
+		return 1
+	}
+	return 0
+}
+
+// queue drops the tickets that have lapsed, and brings this router's own up to date.
+func (t *table) queue() []ticket {
+	wants := func(member string) bool {
+		return t.members[member].waiting && t.now.Sub(t.Failed[member].At) > refusalTime
+	}
+	queue := slices.DeleteFunc(slices.Clone(t.Queue), func(waiting ticket) bool {
+		if waiting.Router == t.router {
+			return !wants(waiting.Member)
+		}
+		return t.now.After(waiting.Until) || !slices.Contains(t.Members, waiting.Member)
+	})
+	for _, member := range t.Members {
+		i := slices.IndexFunc(queue, func(waiting ticket) bool { return waiting.Member == member && waiting.Router == t.router })
+		switch {
+		case i < 0 && wants(member):
+			queue = append(queue, ticket{member, t.router, t.now.Add(ticketLife)})
+		case i >= 0 && queue[i].Until.Sub(t.now) < ticketLife/2:
+			queue[i].Until = t.now.Add(ticketLife)
+		}
+	}
+	return queue
+}
+
+// incumbent is the member to keep of those that run when the pool begins.
+func (t *table) incumbent() string {
+	candidates := append([]string{t.Default}, t.Members...)
+	for _, runs := range []func(sight) bool{func(s sight) bool { return !s.readySince.IsZero() }, func(s sight) bool { return s.live }} {
+		if i := slices.IndexFunc(candidates, func(member string) bool { return runs(t.members[member]) }); i >= 0 {
+			return candidates[i]
+		}
+	}
+	return ""
+}
+
+// rival is the member that has waited longest, the holder aside.
+func (t *table) rival() string {
+	if i := slices.IndexFunc(t.Queue, func(waiting ticket) bool { return waiting.Member != t.Holder }); i >= 0 {
+		return t.Queue[i].Member
+	}
+	return ""
+}
+
+func (t *table) hasHadItsTurn() bool {
+	holder := t.members[t.Holder]
+	awaited := slices.ContainsFunc(t.Queue, func(waiting ticket) bool { return waiting.Member == t.Holder })
+	if holder.readySince.IsZero() {
+		return !awaited || t.now.Sub(t.Since) > t.SwapBudget.Duration
+	}
+	// It may be busy for as long as the swap took, so that at most half of the time goes to swaps.
+	longest := max(t.SwapBudget.Duration/time.Duration(2*len(t.Members)), shortestTurn)
+	share := min(max(holder.readySince.Sub(t.Since), shortestTurn), longest)
+	served := min(t.now.Sub(holder.readySince), t.now.Sub(t.Since))
+	return served > longest || !awaited && (!holder.idleSince.IsZero() || served > share)
+}
+
+// move is a change of one member's count.
+type move struct {
+	member   string
+	replicas int32
+}
+
+// move returns what brings the pods closer to the turns, if anything does now.
+func (t *table) move() (_ move, due bool) {
+	vacant := true
+	for _, member := range t.Members {
+		other := t.members[member]
+		if member == t.Holder {
+			continue
+		}
+		if other.live && (other.readySince.IsZero() || !other.idleSince.IsZero()) {
+			return move{member, 0}, true
+		}
+		vacant = vacant && !other.present
+	}
+	return move{t.Holder, 1}, vacant && t.Holder != "" && !t.members[t.Holder].live
+}

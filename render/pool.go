@@ -1,0 +1,133 @@
+package render
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/optional"
+	"github.com/llmkube/llmkube/internal/specs"
+)
+
+const poolDefaultTime = 300 * time.Second
+
+// studyPool reports whether llmkube acts on a ModelPool. It is read untyped until then, as revision 1 passes anything through.
+func (f *fleet) studyPool(object *unstructured.Unstructured) bool {
+	report := f.problems.About(v1alpha1.RefOf(object))
+	if !f.actsOn(object) {
+		report.Warn("kind", "is passed through, as llmkube acts on it only from render revision 2",
+			"set renderRevision: 2 on all its members, or in "+v1alpha1.ConfigFileName)
+		return false
+	}
+	pool := decodePool(object, report)
+	if pool == nil || !f.accept(pool.Validate()) {
+		return true
+	}
+	for i, name := range pool.MemberNames() {
+		field, key := fmt.Sprintf("spec.members[%d].inferenceServiceRef.name", i), specs.KeyOf(pool.Namespace, name)
+		switch other := f.pools[key]; {
+		case f.graph.Service(pool.Namespace, name) == nil && !f.input.Partial:
+			complain := report.Error
+			if f.input.Looping {
+				complain = report.Warn // Resources arrive one at a time.
+			}
+			complain(field, fmt.Sprintf("the input holds no InferenceService %.253q", name), "add the file that defines it")
+		case other != nil:
+			report.Error(field, "is also a member of "+other.Name, "leave it in one pool")
+			f.problems.About(other.Ref()).Error("spec.members", name+" is also a member of "+pool.Name, "leave it in one pool")
+		default:
+			f.pools[key] = pool
+		}
+	}
+	return true
+}
+
+func (f *fleet) actsOn(pool *unstructured.Unstructured) bool {
+	members := f.graph.Members(pool)
+	if members == nil {
+		return f.revisionOf(nil) >= revision2
+	}
+	return !slices.ContainsFunc(members, func(s *v1alpha1.InferenceService) bool { return f.revisionOf(s.Spec.RenderRevision) < revision2 })
+}
+
+func decodePool(object *unstructured.Unstructured, report v1alpha1.Reporter) *v1alpha1.ModelPool {
+	var pool v1alpha1.ModelPool
+	text, _ := json.Marshal(object) // It came from YAML.
+	unknown, err := strictjson.UnmarshalStrict(text, &pool, strictjson.DisallowUnknownFields)
+	if err != nil {
+		report.Error("spec", strings.TrimPrefix(err.Error(), "json: "), "see ModelPool in the field reference")
+		return nil
+	}
+	for _, problem := range unknown {
+		field, _ := problem.(strictjson.FieldError) //nolint:errorlint // The list holds them unwrapped.
+		if field != nil && strings.HasPrefix(field.FieldPath(), "spec.") {
+			report.Error(field.FieldPath(), "unknown field", "see ModelPool in the field reference")
+		}
+	}
+	return &pool
+}
+
+func (f *fleet) poolOf(service *v1alpha1.InferenceService) *v1alpha1.ModelPool {
+	return f.pools[specs.KeyOf(service.Namespace, service.Name)]
+}
+
+// resolvePool leaves the members to the caller.
+func resolvePool(pool *v1alpha1.ModelPool) (resolved v1alpha1.RouterPool) {
+	resolved.Default = pool.Spec.Default
+	resolved.SwapBudget.Duration = optional.Duration(pool.Spec.SwapBudget, poolDefaultTime)
+	if cmp.Or(pool.Spec.SwapPolicy, "sticky") != "sticky" {
+		resolved.ReclaimAfter.Duration = optional.Duration(pool.Spec.ReclaimAfter, poolDefaultTime)
+	}
+	return resolved
+}
+
+// seat is nil for a service that takes no turns.
+func (s *server) seat() *v1alpha1.PoolSeat {
+	pool := s.fleet.poolOf(s.service)
+	if pool == nil || s.spec.Suspend || s.metal {
+		return nil
+	}
+	return &v1alpha1.PoolSeat{Name: pool.Name, Default: pool.Spec.Default == s.service.Name}
+}
+
+func (s *server) checkSeat() {
+	pool := s.fleet.poolOf(s.service)
+	if pool == nil {
+		return
+	}
+	// Either may be the newcomer, so a watch must hold back both.
+	refuse := func(set bool, field, remedy string) {
+		if set {
+			s.report.Error(field, "does not go with the ModelPool "+pool.Name, remedy)
+			s.fleet.problems.About(pool.Ref()).Error("spec.members", s.service.Name+" cannot be one, given its "+field, remedy)
+		}
+	}
+	refuse(s.metal, "spec.modelRef", "Metal services take no turns; remove it from the pool")
+	refuse(orZero(s.spec.Replicas) > 1, "spec.replicas", "remove it; a member has one replica in its turn")
+	refuse(s.spec.Autoscaling != nil || s.scaledByOthers(), "spec.autoscaling", "remove the autoscaler")
+	refuse(s.spec.ScaleToZero != nil, "spec.scaleToZero", "use the pool's swapPolicy reclaim-down")
+	refuse(s.idleProbe() == nil, "spec.runtime", "name a path that answers 2xx only when idle in the annotation "+v1alpha1.AnnotationIdleEndpoint)
+	idle(s.report, s.spec.Replicas != nil && *s.spec.Replicas <= 1, "spec.replicas", "in a ModelPool")
+}
+
+// checkPoolsAreAsked needs the whole input.
+func (f *fleet) checkPoolsAreAsked() {
+	asked := map[*v1alpha1.ModelPool]bool{}
+	for _, router := range f.input.Routers {
+		for _, name := range router.ServiceRefs() {
+			asked[f.pools[specs.KeyOf(router.Namespace, name)]] = true
+		}
+	}
+	for _, service := range f.input.Services {
+		if pool := f.poolOf(service); pool != nil && !asked[pool] {
+			f.problems.About(pool.Ref()).Warn("spec.members", "take turns only behind a router, and the input has none for them", "add a ModelRouter")
+		}
+	}
+}
