@@ -32,10 +32,12 @@ func OneFormat(files []string, format string) []string {
 	if format == "custom" || !holds[weights{".", best}] {
 		return files
 	}
+	// A Model that states no format is called GGUF, and llama.cpp can load nothing else.
+	wantsGGUF := format == "gguf" || format == ""
 	return slices.DeleteFunc(slices.Clone(files), func(file string) bool {
 		kind := kindOf(file)
 		rival := (kind == "safetensors" || kind == "pytorch") && kind != best && holds[weights{path.Dir(file), best}]
-		return rival || kind == "foreign" || kind == "gguf" && format != "gguf" || foreignFolder.MatchString(file)
+		return rival || kind == "foreign" || kind == "gguf" && !wantsGGUF || foreignFolder.MatchString(file)
 	})
 }
 

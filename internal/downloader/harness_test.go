@@ -32,7 +32,13 @@ func must(t testing.TB, err error) {
 func inputOf(spec v1alpha1.ModelSpec) render.Input {
 	model := &v1alpha1.Model{Spec: spec}
 	model.Name = "m"
-	return render.Input{Models: []*v1alpha1.Model{model}}
+	input := render.Input{Models: []*v1alpha1.Model{model}}
+	if spec.Format == "" && strings.HasSuffix(spec.Source, "/") { // A lone Model cannot be a folder of GGUF files.
+		service := &v1alpha1.InferenceService{Spec: v1alpha1.InferenceServiceSpec{ModelRef: "m", Runtime: "llamacpp-router"}}
+		service.Name = "s"
+		input.Add(service)
+	}
+	return input
 }
 
 // firstContainer returns the downloader that an input renders to.

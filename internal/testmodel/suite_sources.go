@@ -188,6 +188,12 @@ var sourceFaults = map[string]func(*trial){
 			c.folderHolds(slices.Concat(common, names)...)
 		}
 	},
+	"folder of no stated format keeps its GGUF files": func(c *trial) {
+		objects := map[string][]byte{"r/a.gguf": c.content, "r/model.safetensors": Safetensors(), "r/pytorch_model.bin": nil}
+		c.fromBucket(Bucket{Region: "us-east-1", PageSize: 9, Objects: objects})
+		c.spec = v1alpha1.ModelSpec{Source: "s3://weights/r/"}
+		c.folderHolds("a.gguf", "model.safetensors")
+	},
 	"repository with any legal name": func(c *trial) {
 		for _, name := range oddNames {
 			c.putAll("r/" + name)

@@ -93,10 +93,11 @@ one_format() {
       format = ENVIRON["FETCH_FORMAT"]
       best = (("", "pytorch") in holds) && (format == "pytorch" || !(("", "safetensors") in holds)) ? "pytorch" : "safetensors"
       choose = format != "" && format != "custom" && (("", best) in holds)
+      wants_gguf = format == "gguf" || format == "auto"
       for (i = 1; i <= NR; i++) {
         k = kind(files[i])
         rival = (k == "safetensors" || k == "pytorch") && k != best && ((dir(files[i]), best) in holds)
-        foreign = k == "foreign" || (k == "gguf" && format != "gguf") || files[i] ~ /^(original|onnx|openvino|coreml|metal)\//
+        foreign = k == "foreign" || (k == "gguf" && !wants_gguf) || files[i] ~ /^(original|onnx|openvino|coreml|metal)\//
         if (!choose || !(rival || foreign)) print files[i]
       }
     }'
