@@ -49,7 +49,10 @@ func (f *Failure) Error() string { return f.Reason + ": " + f.Message }
 
 // Is gives failures that only a person can mend the class of a missing or forbidden file.
 func (f *Failure) Is(target error) bool {
-	return target == fs.ErrPermission && f.Reason == Forbidden || target == fs.ErrNotExist && f.Reason != Forbidden && f.Reason != Unreachable
+	if f.Reason == Forbidden {
+		return target == fs.ErrPermission
+	}
+	return target == fs.ErrNotExist && f.Reason != Unreachable
 }
 
 func fail(reason, format string, arguments ...any) error {
@@ -167,15 +170,19 @@ func (r *Remote) send(ctx context.Context, method, target, name string, header h
 		return nil, err
 	}
 	a := &answer{}
-	client := http.Client{Transport: cmp.Or(r.Transport, defaultTransport), CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+	client := http.Client{Transport: cmp.Or(r.Transport, defaultTransport)}
+	client.CheckRedirect = func(next *http.Request, earlier []*http.Request) error {
 		// Go would keep credentials for a subdomain or another port.
 		if a.note(next.Response.Header); next.URL.Host != request.URL.Host || next.URL.Scheme != request.URL.Scheme {
 			for _, name := range []string{"Authorization", "X-Amz-Security-Token", "Referer"} {
 				next.Header.Del(name)
 			}
 		}
-		return map[bool]error{true: errors.New("too many redirects")}[len(earlier) > 10]
-	}}
+		if len(earlier) > 10 {
+			return errors.New("too many redirects")
+		}
+		return nil
+	}
 	if a.Response, err = client.Do(request); err != nil { //nolint:bodyclose // The caller closes it.
 		return nil, fail(Unreachable, "%s: %v", name, errors.Unwrap(err))
 	}
@@ -192,7 +199,9 @@ func (r *Remote) send(ctx context.Context, method, target, name string, header h
 
 func (r *Remote) authorize(request *http.Request) error {
 	key := aws.Credentials{
-		AccessKeyID: r.setting("AWS_ACCESS_KEY_ID", ""), SecretAccessKey: strings.TrimSpace(r.Setting("AWS_SECRET_ACCESS_KEY")), SessionToken: strings.TrimSpace(r.Setting("AWS_SESSION_TOKEN")),
+		AccessKeyID:     r.setting("AWS_ACCESS_KEY_ID", ""),
+		SecretAccessKey: strings.TrimSpace(r.Setting("AWS_SECRET_ACCESS_KEY")),
+		SessionToken:    strings.TrimSpace(r.Setting("AWS_SESSION_TOKEN")),
 	}
 	switch token := r.setting("HF_TOKEN", ""); {
 	case r.Source.Kind == v1alpha1.SourceHub && token != "":
@@ -200,7 +209,8 @@ func (r *Remote) authorize(request *http.Request) error {
 	case r.Source.Kind == v1alpha1.SourceS3 && key.AccessKeyID != "":
 		const unsigned = "UNSIGNED-PAYLOAD"
 		request.Header.Set("X-Amz-Content-Sha256", unsigned)
-		return v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true }).SignHTTP(request.Context(), key, request, unsigned, "s3", r.region(), time.Now())
+		signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
+		return signer.SignHTTP(request.Context(), key, request, unsigned, "s3", r.region(), time.Now())
 	}
 	return nil
 }
