@@ -18,11 +18,14 @@ func (s *server) reranksByDecoding() bool {
 // template, and refuses every request to one that was started with that flag.
 func (s *server) sglangPools(chatTemplate string) bool {
 	template := cmp.Or(s.extra.Value("--chat-template"), chatTemplate)
+	decodes := s.spec.Mode == "rerank" && strings.Contains(strings.ToLower(path.Base(template)), "reranker") ||
+		s.reranksByDecoding() && template != ""
 	switch {
-	case s.spec.Mode == "rerank" && strings.Contains(strings.ToLower(path.Base(template)), "reranker"):
+	case decodes && s.revision >= revision2:
 		return false
-	case s.reranksByDecoding() && template != "":
-		return false
+	case decodes:
+		// The server starts with the flag, and names are only a hint, so this is no ground to change revision 1.
+		s.report.Note("spec.mode", "SGLang cannot rerank with a decoder under --is-embedding; set renderRevision: 2, which leaves it out")
 	case s.reranksByDecoding():
 		s.report.Note("spec.mode", "SGLang reranks with this decoder only through a template; "+
 			"set sglangConfig.chatTemplate to its examples/chat_template/qwen3_reranker.jinja, or the one for VL")

@@ -51,10 +51,10 @@ func (s *server) checkPooling() {
 // so from revision 2 they follow the context.
 func (s *server) llamaBatches() (batch, microBatch *int32) {
 	batch, microBatch = s.spec.BatchSize, s.spec.UBatchSize
-	if !s.pools() {
+	given := serverargs.Llama.ParseWithEnv(s.spec.ExtraArgs, serverargs.PlainValues(s.spec.Env))
+	if !s.pools() && !given.Switch("--embedding", false) && !given.Switch("--reranking", false) {
 		return batch, microBatch
 	}
-	given := serverargs.Llama.ParseWithEnv(s.spec.ExtraArgs, serverargs.PlainValues(s.spec.Env))
 	number := func(flag string, field *int32) int32 {
 		if value, ok := serverargs.LlamaInt(given.Value(flag)); ok && (s.extra.Has(flag) || field == nil) {
 			return int32(max(value, 0))
@@ -62,8 +62,12 @@ func (s *server) llamaBatches() (batch, microBatch *int32) {
 		return orZero(field)
 	}
 	statedBatch, statedMicro := number("--batch-size", batch), number("--ubatch-size", microBatch)
-	slotContext := number("--ctx-size", s.spec.ContextSize) / max(number("--parallel", s.spec.ParallelSlots), 1)
-	longest := cmp.Or(statedMicro, statedBatch, min(cmp.Or(slotContext, llamaBatch), maxDefaultInput))
+	slotContext := number("--ctx-size", s.spec.ContextSize)
+	if !given.Switch("--kv-unified", false) {
+		slotContext /= max(number("--parallel", s.spec.ParallelSlots), 1)
+	}
+	longest := min(cmp.Or(slotContext, statedBatch, llamaBatch), cmp.Or(statedBatch, maxDefaultInput), maxDefaultInput)
+	longest = cmp.Or(statedMicro, longest)
 	if s.revision < revision2 {
 		if statedMicro == 0 && slotContext > llamaMicroBatch {
 			s.report.Note("spec.contextSize", fmt.Sprintf("is more than most models can pool at once, which is %d tokens; "+

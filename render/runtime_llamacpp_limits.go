@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/serverargs"
@@ -35,11 +36,12 @@ func (s *server) checkLlamaValues() {
 			"remove it: a model that was made for LongRoPE brings its own factors")
 	}
 	decoding := orZero(s.spec.SpeculativeDecoding).Type
-	if field, value := effective("--spec-type", "spec.speculativeDecoding.type", decoding); value == "draft-dspark" {
+	field, types := effective("--spec-type", "spec.speculativeDecoding.type", decoding)
+	if slices.Contains(strings.Split(types, ","), "draft-dspark") {
 		s.refuseOnPinnedBuild(s.report, field, "draft-dspark is newer than llama.cpp "+llamaBuild, "name a newer image")
 	}
-	if s.extra.Value("--split-mode") == "row" && s.lacksRowSplit() {
-		s.report.Error("spec.extraArgs", noRowSplit, rowSplitRemedy)
+	if s.extra.Value("--split-mode") == "row" && s.rowSplitWasDropped() {
+		s.refuseOnPinnedBuild(s.report, "spec.extraArgs", noRowSplit, rowSplitRemedy)
 	}
 }
 
@@ -48,9 +50,9 @@ const (
 	rowSplitRemedy = "use tensor or layer, or name an image before b9890"
 )
 
-// lacksRowSplit holds for the default images but Intel's: since b9890 they fail to load a model that way.
-func (s *server) lacksRowSplit() bool {
-	return s.runsPinnedBuild() && slices.Contains([]backend{backendCUDA, backendROCm, backendVulkan}, s.gpu.backend)
+// rowSplitWasDropped holds for all GPUs but Intel's: since b9890, llama.cpp fails to load a model on them that way.
+func (s *server) rowSplitWasDropped() bool {
+	return slices.Contains([]backend{backendCUDA, backendROCm, backendVulkan}, s.gpu.backend)
 }
 
 // splitMode returns --split-mode for a strategy. Revision 1 took tensor to mean row.
@@ -61,8 +63,8 @@ func (s *server) splitMode(strategy string) string {
 		return "layer"
 	case strategy == "tensor":
 		return s.tensorSplitMode(field)
-	case strategy == "row" && s.lacksRowSplit() && !s.extra.Has("--split-mode"):
-		s.modelReport.Error(field, noRowSplit, rowSplitRemedy)
+	case strategy == "row" && s.rowSplitWasDropped() && !s.extra.Has("--split-mode"):
+		s.refuseOnPinnedBuild(s.modelReport, field, noRowSplit, rowSplitRemedy)
 	}
 	return cmp.Or(strategy, "layer")
 }
@@ -71,7 +73,11 @@ func (s *server) tensorSplitMode(field string) string {
 	obstacle := s.tensorSplitObstacle()
 	switch {
 	case s.extra.Has("--split-mode"):
-	case s.revision < revision2 && !s.lacksRowSplit():
+	case s.revision < revision2 && !s.rowSplitWasDropped():
+		return "row"
+	case s.revision < revision2 && !s.runsPinnedBuild():
+		s.modelReport.Note(field, "means row in render revision 1, which llama.cpp lacks on these GPUs since b9890; "+
+			"with such a build, set renderRevision: 2 on "+s.service.Name)
 		return "row"
 	case s.revision < revision2 && obstacle != "":
 		// Revision 1 changes only for a template that can start.
