@@ -223,11 +223,12 @@ var sourceFaults = map[string]func(*trial){
 		c.fails("SourceRefused", "400")
 	},
 	"busy source is left alone for as long as it asks": func(c *trial) {
-		for name, value := range map[string]string{"Retry-After": "2", "RateLimit": `"resolvers";r=0;t=2`} {
+		for _, header := range []string{"Retry-After: 2", `RateLimit: "resolvers";r=0;t=2`, "Retry-After: DATE"} {
+			name, value, _ := strings.Cut(header, ": ")
 			opens := sync.OnceValue(func() time.Time { return time.Now().Add(2 * time.Second) })
 			c.spec.Source = c.serve(func(w http.ResponseWriter, r *http.Request) {
 				if time.Now().Before(opens()) {
-					w.Header().Set(name, value)
+					w.Header().Set(name, strings.Replace(value, "DATE", opens().Add(time.Second).UTC().Format(http.TimeFormat), 1))
 					w.WriteHeader(http.StatusTooManyRequests)
 					return
 				}
