@@ -175,7 +175,7 @@ func (r *run) goalOf(change *diff.Change) rollout.Goal {
 	planned := change.Steps.Rollout
 	goal := rollout.Goal{
 		Deployment: change.Steps.Desired, Service: planned.Service, Data: planned.Data, SourceChecks: planned.SourceChecks,
-		Unwritten: change.Action != diff.Unchanged || len(planned.With) > 0, Restarts: planned.Restarts,
+		Unwritten: change.Action != diff.Unchanged || len(planned.With) > 0, Restarts: planned.Restarts, Rechecks: planned.Rechecks,
 		Fresh:  change.Action == diff.Create || change.Action == diff.Replace,
 		Stages: planned.Stages, RollsBack: planned.RollsBack, Bridges: planned.Bridges, Replicas: planned.Replicas,
 		Queued: r.options.Queue != nil, Retry: r.options.Queue == nil,

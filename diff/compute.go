@@ -122,6 +122,10 @@ func Compute(ctx context.Context, c client.Client, desired Desired, options Opti
 	if err := p.readRollouts(); err != nil {
 		return nil, err
 	}
+	keepingKeys, err := p.keepKeys(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if err := inParallel(ctx, p.items, p.compare); err != nil {
 		return nil, err
 	}
@@ -130,6 +134,7 @@ func Compute(ctx context.Context, c client.Client, desired Desired, options Opti
 	if err := p.planPrune(ctx); err != nil {
 		return nil, err
 	}
+	p.plan.Kept = append(p.plan.Kept, keepingKeys...)
 	p.bundleRollouts()
 	p.planSuccessions()
 	err = cmp.Or(p.checkOperator(ctx), p.checkWatches(ctx), p.checkDependencies(ctx), p.checkAssumed(ctx, desired))

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -31,8 +32,8 @@ type Rollout struct {
 	With []v1alpha1.Ref
 	// Service is the body of the service's Service.
 	Service *unstructured.Unstructured
-	// Restarts is set if the pod template changes.
-	Restarts bool
+	// Restarts is set if the pod template changes, and Rechecks if it stays and the checks do.
+	Restarts, Rechecks bool
 	// Replicas is the count that the spec states, or 0.
 	Replicas int
 	// Stages and RollsBack turn those steps on. Bridges keeps an old pod until the new one is ready, against the strategy.
@@ -143,16 +144,14 @@ func (p *planner) planRollout(it *item) *Rollout {
 		r.Replicas = int(count)
 	}
 	serving := v1alpha1.ServingOf(it.Steps.Desired.GetAnnotations())
-	proof := serving.Proof
-	if proof == nil {
-		proof = &v1alpha1.Proof{}
-	}
-	r.RollsBack = proof.OnFailure == v1alpha1.OnFailureRollback || p.options.Rollback && proof.OnFailure != v1alpha1.OnFailureKeep
+	proof := proofOf(it.Steps.Desired)
+	r.RollsBack = p.rollsBack(it)
+	r.Rechecks = !r.Restarts && it.before != nil && len(proof.Checks) > 0 && !reflect.DeepEqual(proof.Checks, proofOf(it.before).Checks)
 	checked := len(proof.Checks) > 0 || proof.ReadyTimeoutSeconds > 0
 	switch {
 	case it.Action == Create && checked:
 		return r
-	case it.Action == Create, !r.Restarts && stored.AtRest(), it.Action == Unchanged && awaitsWake(it):
+	case it.Action == Create, !r.Restarts && !r.Rechecks && stored.AtRest(), it.Action == Unchanged && awaitsWake(it):
 		return nil
 	}
 	begun := stored.Pending != nil && stored.Pending.Spec == it.rollout.spec
@@ -160,6 +159,15 @@ func (p *planner) planRollout(it *item) *Rollout {
 	r.Stages = asked && (r.Restarts || stored.Trial != nil) && !serving.Suspended && (begun || hasClients(it))
 	r.Bridges = r.Stages && r.Restarts && canBridge(it)
 	return r
+}
+
+func proofOf(deployment *unstructured.Unstructured) *v1alpha1.Proof {
+	return cmp.Or(v1alpha1.ServingOf(deployment.GetAnnotations()).Proof, &v1alpha1.Proof{})
+}
+
+func (p *planner) rollsBack(it *item) bool {
+	stated := proofOf(it.Steps.Desired).OnFailure
+	return stated == v1alpha1.OnFailureRollback || p.options.Rollback && stated != v1alpha1.OnFailureKeep
 }
 
 func sameTemplate(it *item) bool {
@@ -181,7 +189,8 @@ func hasClients(it *item) bool {
 	}
 	scaledByOthers := nested(it.Steps.Desired, "spec", "replicas") == nil
 	asleep := *live.Spec.Replicas == 0 && scaledByOthers && !v1alpha1.ServingOf(live.Annotations).Suspended
-	return asleep || live.Status.Replicas > 0
+	// Between an old pod and a new one there is none.
+	return asleep || live.Status.Replicas > 0 || *live.Spec.Replicas > 0 && live.Status.ObservedGeneration > 0
 }
 
 // canBridge reports whether a service that shrinks to one replica frees what its new pod needs, so that an old one can stay.

@@ -49,7 +49,7 @@ func TestFailureOnTheOnlyGPUIsRolledBackWithNoDownload(t *testing.T) {
 	crashing := pair("chat", w.brokenModel()+onGPU, "contextSize: 1024, endpoint: {port: 9000}")
 	output, code := run(t, crashing, binary, w.applyArguments("--rollback-on-failure")...)
 	want(t, "exit code", code, 1)
-	wantText(t, output, "llama-server exited with code 1", "the old version (revision 1) serves")
+	wantText(t, output, "llama-server exited with code 1", "corrupted or incomplete; rolled back", "the old version (revision 1) serves")
 	want(t, "the port", testcluster.Find[corev1.Service](w.Space, "chat").Spec.Ports[0].Port, 8080)
 	wantTokens(t, w.address("chat"), "")
 	output, _ = run(t, crashing, binary, "diff", "-f", "-", "-n", w.Name)
@@ -97,6 +97,11 @@ func TestEveryKindOfCheck(t *testing.T) {
 	want(t, "the status with no key", post(t, w.address("chat")+"/v1/chat/completions", "{}").StatusCode, http.StatusUnauthorized) //nolint:bodyclose // post closes it.
 	output = w.apply(strings.Replace(good, "apiKeySecretRef", "contextSize: 512, apiKeySecretRef", 1))
 	want(t, "it could not ask for idleness", strings.Contains(output, "not waiting for idle"), false)
+
+	unmet := strings.Replace(specs("{prompt: hi, maxTokens: 4, expect: never-said}", "{prompt: hi, embeddingSize: 64}"),
+		"apiKeySecretRef", "contextSize: 512, apiKeySecretRef", 1)
+	w.fail(unmet, "no restart", "does not match never-said")
+	w.apply(strings.Replace(good, "apiKeySecretRef", "contextSize: 512, apiKeySecretRef", 1))
 
 	verify := func(specs string, says ...string) {
 		output, code := run(t, strings.Replace(specs, "apiKeySecretRef", "contextSize: 512, apiKeySecretRef", 1),

@@ -121,6 +121,7 @@ func TestBadChangesAreRefusedWhileTheOldPodServes(t *testing.T) {
 		{pair("chat", w.model+onGPU, "extraArgs: [--cache-type-k, q9]"), "Unsupported cache type: q9"},
 		{pair("chat", w.model+onGPU, "extraArgs: [--alias]"), "expected value"},
 		{pair("chat", w.model+onGPU, "image: registry.invalid/UPPER:1"+unprivileged), "cannot pull image"},
+		{pair("chat", w.model+onGPU, "resources: {gpu: 2}"), "2 of nvidia.com/gpu, and the largest node has 1"},
 		{pair("chat", from("gone.gguf"), ""), "404 from the source for gone.gguf"},
 		{pair("chat", from("page.gguf"), ""), "web page"},
 		{pair("chat", from("tiny.gguf")+", sha256: "+strings.Repeat("ab", 32), ""), "has SHA-256"},

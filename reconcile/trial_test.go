@@ -91,6 +91,49 @@ func TestApplyReportsARollbackThatAnotherHasMade(t *testing.T) {
 	wantText(t, w.arguments("chat"), "512")
 }
 
+func TestChangeBetweenTwoPodsIsStaged(t *testing.T) {
+	w := serving(t)
+	w.PatchAs("test", w.Deployment("chat"), "status: {replicas: 0, updatedReplicas: 0, readyReplicas: 0}")
+	want(t, "the phase", w.step(chat("contextSize: 1024"), staged).Result.Rollouts[0].Phase, "Staging")
+}
+
+func TestVersionThatServesUncheckedIsAWayBack(t *testing.T) {
+	w := newWorld(t)
+	w.step(chat("contextSize: 512, "+checked), unstaged)
+	w.runPod(readyPod)
+	w.PatchAs("test", w.Deployment("chat"), "status: {observedGeneration: 1}")
+	w.step(chat("contextSize: 1024, "+checked), unstaged)
+	want(t, "the way back", w.stored().Trial.Fallback, 1)
+}
+
+func TestRenamedKeyStaysUntilTheChangeIsProven(t *testing.T) {
+	data := func(key string) string { return named("v1", "Secret", "key", "stringData: {"+key+": a}") }
+	service := func(key string) string {
+		return chat("rolloutPolicy: {onFailure: Rollback}, apiKeySecretRef: {name: key, key: " + key + "}")
+	}
+	for name, change := range map[string]func(*world){
+		"in one plan": func(w *world) { w.step(data("new")+service("new"), unstaged) },
+		"one by one": func(w *world) {
+			w.step(data("new"), unstaged)
+			w.step(service("new"), unstaged)
+			w.step(data("new"), unstaged)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			keys := func() int { return len(testcluster.Find[corev1.Secret](w.Space, "key").Data) }
+			w.apply(data("old") + service("old"))
+			w.serve("chat")
+			change(w)
+			want(t, "keys during the trial", keys(), 2)
+			w.runPod(readyPod)
+			change(w)
+			change(w)
+			want(t, "keys after it", keys(), 1)
+		})
+	}
+}
+
 func TestApplyGivesWayToARevert(t *testing.T) {
 	w := serving(t)
 	w.meanwhile(func(other *world) { other.apply(chat("contextSize: 512")) })

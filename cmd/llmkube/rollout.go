@@ -121,6 +121,9 @@ spec changes or someone runs rollout resume; an apply of the spec ends it.`,
 			return err
 		}
 		a.out.Say("%s is set back to revision %d", service.Key, revision.Number)
+		if revision.Reason != "" {
+			a.messages.Say("that revision has failed before: %s", revision.Message)
+		}
 		a.messages.Say("it is now behind its spec: revert the commit, or run llmkube rollout resume %s", service.Key.Name)
 		if !*wait {
 			return nil

@@ -54,6 +54,8 @@ func WithRemedy(err error) error {
 		remedy = "renew the credentials in the kubeconfig"
 	case apierror.LacksNamespace(err):
 		remedy = "create the namespace, or put it into the input"
+	case apierror.LacksAccess(err) && apierror.Lacking(err) == "get on secrets":
+		remedy = "grant that right; for a service's API key, name the Secret in `llmkube install --api-key-secret`"
 	case apierrors.IsForbidden(err):
 		remedy = "grant that right; `llmkube install --only rbac` prints a role for watch"
 	case ofRequest, ofNetwork, apierrors.IsServiceUnavailable(err), apierrors.IsInternalError(err):

@@ -52,7 +52,7 @@ func (o Options) rbac() []any {
 	account := newAccount(o.Namespace, name)
 	leader := rule("coordination.k8s.io", "leases", "get create update patch")
 	objects := append([]any{account}, grant(account, o.Namespace, name+"-lease", leader)...)
-	everywhere := []rbacv1.PolicyRule{rule("scheduling.k8s.io", "priorityclasses", "get")}
+	everywhere := []rbacv1.PolicyRule{rule("scheduling.k8s.io", "priorityclasses", "get"), rule("", "nodes", "list")}
 	if o.AllNamespaces {
 		return append(objects, grant(account, "", name+"-"+o.Namespace, append(served, everywhere...)...)...)
 	}

@@ -228,6 +228,9 @@ func (d *Driver) nextTrial(ctx context.Context, view View) (*state.Trial, error)
 		}
 		return &trial, nil
 	}
+	if !view.Restarts && d.Goal.Rechecks {
+		return &state.Trial{Spec: view.Spec, Template: view.Template, Phase: state.Proving, Since: now(), Rechecks: true}, nil
+	}
 	if !view.Restarts && !d.Goal.Fresh {
 		return last, nil
 	}

@@ -181,7 +181,7 @@ func (s Service) Resume(ctx context.Context) (ended string, _ error) {
 // recordRunning makes the version that runs the newest of a history.
 func recordRunning(history *state.History, running state.Version, live *appsv1.Deployment, stored state.State) {
 	revision := history.Add(running, time.Now())
-	if !stored.Trial.OnTrial() && isSound(live, stored) {
+	if (!stored.Trial.OnTrial() || stored.Trial.Rechecks) && isSound(live, stored) {
 		revision.Good, revision.Cause = true, state.Cause{}
 	}
 }

@@ -24,6 +24,8 @@ type Goal struct {
 	Deployment, Service *unstructured.Unstructured
 	// Unwritten is set if the plan changes any of the service's objects, and Restarts if that replaces its pods.
 	Unwritten, Restarts bool
+	// Rechecks is set if the pods stay, and get other checks.
+	Rechecks bool
 	// Fresh is set if the write makes a new Deployment.
 	Fresh bool
 	// Stages, RollsBack and Retry are those of View. Bridges keeps an old pod until the new one is ready.

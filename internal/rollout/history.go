@@ -21,6 +21,10 @@ func (d *Driver) recordSwap(ctx context.Context, trial *state.Trial) error {
 	var fallback *state.Revision
 	err := d.editHistory(ctx, func(history *state.History, running state.Version) {
 		recordRunning(history, running, d.live, d.stored)
+		// One that serves, but whose checks could not be sent, is better than none.
+		if last := d.stored.Trial; history.LastGood(d.wanted) == nil && last != nil && last.Phase == state.Proving && isReady(d.live) {
+			history.With(running).Good = true
+		}
 		history.Add(d.wanted, time.Now())
 		if good := history.LastGood(d.wanted); good != nil {
 			fallback = new(*good)
@@ -35,6 +39,7 @@ func (d *Driver) recordSwap(ctx context.Context, trial *state.Trial) error {
 		d.Say("there is no good version to roll back to")
 	case d.Goal.RollsBack:
 		trial.Fallback, trial.Uses = fallback.Number, referencesOf(fallback.Content, d.live.Namespace)
+		trial.Keys = uses.KeysOf(&fallback.Content.Pod().Spec)
 		trial.SameRoom = stage.FitsWhere(&d.wanted.Pod().Spec, &fallback.Content.Pod().Spec)
 	}
 	return nil
@@ -42,10 +47,14 @@ func (d *Driver) recordSwap(ctx context.Context, trial *state.Trial) error {
 
 // isSound reports whether the Deployment's template has a ready pod, or has had no occasion to fail.
 func isSound(deployment *appsv1.Deployment, stored state.State) bool {
-	seen := deployment.Status
 	if *deployment.Spec.Replicas == 0 {
 		return stored.FailedWake.Reason == ""
 	}
+	return isReady(deployment)
+}
+
+func isReady(deployment *appsv1.Deployment) bool {
+	seen := deployment.Status
 	return seen.ReadyReplicas > 0 && seen.UpdatedReplicas == seen.Replicas
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/llmkube/llmkube/internal/apierror"
 	"github.com/llmkube/llmkube/internal/rollout/prove"
 	"github.com/llmkube/llmkube/internal/rollout/state"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 // maxUnsent is how often a check is tried before the rollout ends as not proven.
@@ -32,6 +33,11 @@ func (d *Driver) check(ctx context.Context, uid types.UID) (waiting string, _ er
 	if failure, failed := errors.AsType[prove.Failure](err); failed {
 		d.checkFailure = state.Cause{Reason: ReasonCheck, Message: string(failure)}
 		return "", nil
+	}
+	news := pod.Name + " has passed its checks"
+	if err != nil && d.stored.Trial.Phase == state.Recovering && ctx.Err() == nil {
+		// It has been proven before, and there is nothing else to go back to.
+		news, err = pod.Name+" is ready, but its checks cannot be sent: "+d.Mask(err.Error()), nil
 	}
 	if err != nil {
 		// The next look tells whether the check has crashed the server.
@@ -45,7 +51,7 @@ func (d *Driver) check(ctx context.Context, uid types.UID) (waiting string, _ er
 		return "", err
 	}
 	d.unsent = 0
-	d.Say(pod.Name + " has passed its checks")
+	d.Say(news)
 	spec := d.stored.Trial.Spec
 	return "", update(ctx, d.Cluster, d.key(), func(s *state.State, _ *appsv1.Deployment) error {
 		if s.Trial != nil && s.Trial.Spec == spec {
@@ -83,8 +89,10 @@ func (d *Driver) fail(ctx context.Context, action Action, view View) error {
 		oldPodsRemain := d.live.Status.Replicas > d.live.Status.UpdatedReplicas
 		trial.Phase, trial.Halted = state.Failed, oldPodsRemain
 	}
-	if err := d.judgeRevision(ctx, trial.Cause); err != nil {
-		return err
+	if !trial.Rechecks {
+		if err := d.judgeRevision(ctx, trial.Cause); err != nil {
+			return err
+		}
 	}
 	if err := d.save(ctx); err != nil {
 		return err
@@ -126,6 +134,11 @@ func restored(s *state.State, _ *appsv1.Deployment) error {
 
 func (d *Driver) settle(ctx context.Context, failure state.Cause) error {
 	trial := d.stored.Trial
+	if d.status.Ready > 0 && status.LacksRoom(failure.Reason, failure.Message) {
+		const short = "the old version has %d of %d pods, as a rollback leaves the count: %s"
+		d.Say(fmt.Sprintf(short, d.status.Ready, d.status.Desired, failure.Message))
+		failure = state.Cause{}
+	}
 	trial.Phase, trial.Proven, trial.Relapse = state.RolledBack, nil, d.masked(failure).Message
 	err := d.save(ctx)
 	if err == nil {

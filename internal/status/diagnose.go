@@ -119,8 +119,10 @@ func (o *observation) diagnoseUnscheduled(ctx context.Context, pod *corev1.Pod, 
 var (
 	// downloadFailure is the last line of the downloader's script.
 	downloadFailure = regexp.MustCompile(`^(Source\w+|ChecksumMismatch|Cache\w+): (.*)`)
-	refusedImage    = regexp.MustCompile(`(?i)not found|manifest unknown|unauthorized|denied|forbidden|no match for platform`)
-	outOfGPUMemory  = regexp.MustCompile(`(?i)out of memory|OutOfMemory|failed to allocate`)
+	// llamaError finds the first error in llama.cpp's log. Those after it only say that loading has failed.
+	llamaError     = regexp.MustCompile(`(?m)^(?:[\d.]+ E |llama_model_load: )(?:llama_model_load: )?(\S.*)$`)
+	refusedImage   = regexp.MustCompile(`(?i)not found|manifest unknown|unauthorized|denied|forbidden|no match for platform`)
+	outOfGPUMemory = regexp.MustCompile(`(?i)out of memory|OutOfMemory|failed to allocate`)
 )
 
 func (o *observation) diagnoseContainer(ctx context.Context, pod *corev1.Pod, container corev1.ContainerStatus) finding {
@@ -165,8 +167,11 @@ func justRestarted(container corev1.ContainerStatus) bool {
 
 func diagnoseExit(container corev1.ContainerStatus, ended *corev1.ContainerStateTerminated) finding {
 	lines := strings.Split(strings.TrimSpace(ended.Message), "\n")
-	lines = lines[max(0, len(lines)-5):]
 	last := lines[len(lines)-1]
+	if first := llamaError.FindStringSubmatch(ended.Message); first != nil && !isDownloader(container) {
+		last = first[1]
+	}
+	lines = lines[max(0, len(lines)-5):]
 	found := finding{reason: "Crashed", message: fmt.Sprintf("%s exited with code %d", container.Name, ended.ExitCode), rank: stuck}
 	restarts := int32(2) // The first crash may be a GPU that the old pod has not let go of yet.
 	match := downloadFailure.FindStringSubmatch(last)

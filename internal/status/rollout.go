@@ -28,11 +28,25 @@ func (s *Status) addRollout(deployment *appsv1.Deployment) {
 		s.Phase, s.Reason, s.Message = PhaseFailed, stored.Trial.Reason, stored.Trial.Message
 	case s.Phase == PhaseStopped && stored.FailedWake.Reason != "":
 		s.Reason, s.Message = "WakeFailed", "its last wake failed: "+stored.FailedWake.Message
-	case s.Phase == PhaseProgressing && deployment.Spec.Paused && deployment.Status.UpdatedReplicas < s.Desired:
-		s.Reason, s.Message = "Paused", "the Deployment is paused; llmkube rollout resume lets it go on"
+	case s.notePause(deployment):
+	case stored.Pending != nil && stored.Pending.Spec == "":
+		s.Reason, s.Message = "Held", "an undone rollout has left minReadySeconds or paused on the Deployment; llmkube apply lifts it"
+	case stored.Trial.OnTrial() && s.Phase == PhaseReady:
+		s.Reason, s.Message = "Unproven", "its last change is not proven yet"
+	case stored.Trial.OnTrial() && s.Phase == PhaseStopped:
+		s.Reason, s.Message = "Unproven", "its last change is proven when it wakes"
 	case stored.Pending != nil && stored.Pending.Phase == state.Staging && s.Reason == "":
 		s.Reason, s.Message = string(state.Staging), "a change is being staged"
 	}
+}
+
+// notePause reports whether a pause keeps the new pods from being made.
+func (s *Status) notePause(deployment *appsv1.Deployment) bool {
+	held := s.Phase == PhaseProgressing && deployment.Spec.Paused && deployment.Status.UpdatedReplicas < s.Desired
+	if held {
+		s.Reason, s.Message = "Paused", "the Deployment is paused; llmkube rollout resume lets it go on"
+	}
+	return held
 }
 
 // OnTrial returns the status of a Deployment's newest template, and its pods. It has less patience than Observe:
@@ -43,6 +57,7 @@ func (c Observer) OnTrial(
 ) (Status, []*corev1.Pod, error) {
 	o := &observation{cluster: c, namespace: deployment.Namespace, service: deployment.Name}
 	status := o.ofPods(ctx, deployment)
+	status.notePause(deployment)
 	if deployment.Status.ObservedGeneration < deployment.Generation {
 		return status, nil, o.err
 	}

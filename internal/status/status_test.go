@@ -53,6 +53,7 @@ func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 		{"2", crashed(2, `exitCode: 1, message: "cudaMalloc failed: out of memory\nexiting"`), "Failed OutOfMemory: the model does not fit"},
 		{"2", crashed(1, `exitCode: 1, message: "first\nlast"`), "Progressing Crashed: server exited with code 1: last"},
 		{"2", crashed(2, `exitCode: 1, message: "first\nlast"`), "Failed Crashed: server exited with code 1: last [first last]"},
+		{"2", crashed(2, `exitCode: 1, message: "0.1 I a\n0.2 E llama_model_load: cut\n0.3 E b"`), "Failed Crashed: server exited with code 1: cut"},
 		{"1", crashed(9, "exitCode: 1"), "Progressing Pending"},
 		{"2", unscheduled(0, ""), "Progressing NoFreeGPU"},
 		{"2", unscheduled(time.Hour, ""), "Failed NoFreeGPU: no free GPU: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu []"},

@@ -74,14 +74,15 @@ func Commit(watch lease.Watch) string {
 func (p *Printer) History(revisions []state.Revision) {
 	rows := [][]string{{"REVISION", "RECORDED", "STATE", "MODEL", "IMAGE", "CHANGE"}}
 	var before *state.Version
-	for i, revision := range revisions {
+	running := revisions[len(revisions)-1].Number
+	for _, revision := range slices.SortedFunc(slices.Values(revisions), func(a, b state.Revision) int { return a.Number - b.Number }) {
 		verdict := "unproven"
 		if revision.Good {
 			verdict = "good"
 		} else if revision.Reason != "" {
 			verdict = "failed: " + revision.Reason
 		}
-		if i == len(revisions)-1 {
+		if revision.Number == running {
 			verdict += ", running"
 		}
 		pod := revision.Content.Pod()

@@ -35,8 +35,10 @@ func (p *Printer) phaseStyle(phase apply.Phase) lipgloss.Style {
 func detail(status apply.Status) string {
 	text := Inert(status.Message)
 	switch progress := status.Download; {
-	case status.Behind.Reason != "" && status.Phase != apply.PhaseFailed:
+	case status.Behind.Reason != "" && status.Behind.Reason != status.Reason:
 		return strings.TrimPrefix(text+"; behind its spec, as "+Inert(status.Behind.Message), "; ")
+	case status.Phase == apply.PhaseReady && text != "":
+		return Inert(status.Endpoint) + "; " + text
 	case status.Phase == apply.PhaseReady:
 		return Inert(status.Endpoint)
 	case progress != nil && progress.Total > 0:

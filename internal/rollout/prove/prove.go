@@ -125,7 +125,8 @@ func post[Answer any](ctx context.Context, p *prover, request any) (decoded Answ
 	case err != nil:
 		return decoded, err
 	case answer.Status == http.StatusUnauthorized, answer.Status == http.StatusForbidden:
-		return decoded, fmt.Errorf("the server answers %d; name its key in apiKeySecretRef", answer.Status)
+		const remedy = "name its key in apiKeySecretRef, or restart a pod that is older than its key"
+		return decoded, fmt.Errorf("the server answers %d; %s", answer.Status, remedy)
 	case answer.Status == http.StatusTooManyRequests, answer.Status == http.StatusServiceUnavailable:
 		return decoded, fmt.Errorf("the server is busy: %d %s", answer.Status, complaint(answer.Body))
 	case answer.Status != http.StatusOK:

@@ -139,11 +139,15 @@ func (s *Stage) start(ctx context.Context) (Result, error) {
 	if err != nil || refusal != "" {
 		return failed("PodRefused", "its pods would be refused: "+refusal), err
 	}
+	refusal, unmeasured, err := s.measure(ctx)
+	if err != nil || refusal != "" {
+		return failed("TooLarge", refusal), err
+	}
 	place, err := s.place(ctx, pods.Items)
 	if err != nil || place.missing != "" {
 		return failed("ClaimMissing", "the claim "+place.missing+" does not exist"), err
 	}
-	pod := s.pod(place, gaps...)
+	pod := s.pod(place, append(gaps, unmeasured...)...)
 	for i := range pods.Items {
 		if other := &pods.Items[i]; other.Name == pod.Name || s.isAbandoned(other) {
 			if err := remove(ctx, s.Cluster, client.ObjectKeyFromObject(other)); err != nil {

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/uses"
 )
 
 const (
@@ -96,6 +97,10 @@ type Trial struct {
 	// Fallback is the revision to go back to, or 0. Uses is what that refers to, and must not be pruned.
 	Fallback int            `json:"fallback,omitempty"`
 	Uses     []v1alpha1.Ref `json:"uses,omitempty"`
+	// Keys are the entries of those that it names.
+	Keys []uses.Key `json:"keys,omitempty"`
+	// Rechecks is set if only the checks are new, so that a failure says nothing against the pods.
+	Rechecks bool `json:"rechecks,omitempty"`
 	// SameRoom is set if the change fits wherever its Fallback does.
 	SameRoom bool `json:"sameRoom,omitempty"`
 	// Proven holds the pods that have passed their checks.

@@ -1,0 +1,53 @@
+package stage
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// ownMachines are the prefixes of provider IDs behind which no autoscaler adds a node.
+var ownMachines = []string{"k3s://", "kind://", "rke2://"}
+
+// measure finds a request that is larger than every node. That refuses the change, unless a cloud may add a larger one.
+func (s *Stage) measure(ctx context.Context) (refusal string, gaps []string, _ error) {
+	pod := &s.Version.Pod().Spec
+	if s.Owner != nil && asksNoMore(pod, &s.Owner.Spec.Template.Spec) {
+		return "", nil, nil
+	}
+	var nodes corev1.NodeList
+	if err := s.Cluster.List(ctx, &nodes); apierrors.IsForbidden(err) {
+		return "", []string{"it asks for more than before, and whether a node is that large is not checked, as that needs list on nodes"}, nil
+	} else if err != nil || len(nodes.Items) == 0 {
+		return "", nil, err
+	}
+	server := pod.Containers[0].Resources
+	asked := corev1.ResourceList{}
+	maps.Copy(asked, server.Limits)
+	maps.Copy(asked, server.Requests)
+	for _, name := range slices.Sorted(maps.Keys(asked)) {
+		amount := asked[name]
+		largest := slices.MaxFunc(nodes.Items, func(a, b corev1.Node) int {
+			return new(a.Status.Allocatable[name]).Cmp(b.Status.Allocatable[name])
+		}).Status.Allocatable[name]
+		if amount.Cmp(largest) <= 0 {
+			continue
+		}
+		refusal = fmt.Sprintf("it asks for %s of %s, and the largest node has %s", &amount, name, &largest)
+		if slices.ContainsFunc(nodes.Items, isInCloud) {
+			return "", []string{refusal + ", so it starts only if a larger one is added"}, nil
+		}
+		return refusal, nil, nil
+	}
+	return "", nil, nil
+}
+
+func isInCloud(node corev1.Node) bool {
+	id := node.Spec.ProviderID
+	return id != "" && !slices.ContainsFunc(ownMachines, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
+}
