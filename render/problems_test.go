@@ -47,7 +47,7 @@ func TestProblems(t *testing.T) {
 		{pair(file+", hardware: {accelerator: metal}", "rolloutPolicy: {checks: [{prompt: a}]}"), "is not available on a Metal host"},
 		{pair(file, "apiKeySecretRef: {name: a, key: b, optional: true}"), "would leave the server open"},
 		{pair(file, "apiKeySecretRef: {name: a, key: b}, extraArgs: [--api-key, $(K)]"), "would lose against the key in extraArgs"},
-		{spec("ModelPool", "p", ""), "warning: ModelPool p: kind: is passed through"},
+		{spec("ModelPool", "p", ""), "warning: ModelPool p: kind: is passed through, as llmkube acts on it only from render revision 2"},
 	} {
 		_, problems := renderText(c.specs)
 		if got := problems.Error(); !strings.Contains(got, c.says) || strings.Contains(got, "hush") {

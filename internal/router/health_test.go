@@ -14,13 +14,20 @@ import (
 	"sync"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/router"
+	"github.com/llmkube/llmkube/internal/router/cluster"
 	"github.com/llmkube/llmkube/internal/testcluster"
 	"github.com/llmkube/llmkube/internal/testjson"
 )
 
 var must, eventually = testcluster.Must, testcluster.Eventually
+
+var server *testcluster.Server
+
+func TestMain(m *testing.M) { os.Exit(testcluster.Runner{M: m, Server: &server}.Run()) }
 
 // observed is a router whose log and metrics a test reads.
 type observed struct {
@@ -29,7 +36,7 @@ type observed struct {
 }
 
 func observe(t *testing.T, options router.Options, log *testcluster.Log) observed {
-	options.Log, options.Key = slog.New(log), func(*v1alpha1.RouterBackend) string { return "sk-backend" }
+	options.Log, options.Variable = slog.New(log), func(string) string { return "sk-backend" }
 	if options.Audit == nil {
 		options.Audit = io.Discard
 	}
@@ -69,7 +76,7 @@ func config(t *testing.T, service, b, fields string) v1alpha1.RouterConfig {
 	parsed, err := router.ParseConfig(fmt.Appendf(nil, `{"version": 1, "services": {"a": {%s}, "b": {"url": %q}}, "spec": {
 		"backends": [{"name": "a", "inferenceServiceRef": {"name": "a"} %s}, {"name": "b", "inferenceServiceRef": {"name": "b"}}],
 		"rules": [{"name": "r", "match": {"models": ["both"]}, "route": {"strategy": "shadow", "backends": ["b", "a"]}}],
-		"defaultRouteStrategy": "BackendNameMatch", "proxy": {"quarantineDuration": "1ms"}}}`, service, b, fields))
+		"defaultRouteStrategy": "BackendNameMatch", "proxy": {"holdTimeout": "2s"}}}`, service, b, fields))
 	must(t, err)
 	return parsed
 }
@@ -81,16 +88,17 @@ type fullDisk struct{}
 func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left") }
 
 func TestFailuresAreLoggedOnce(t *testing.T) {
-	failing := config(t, at(newProvider(t, down)), newProvider(t, healthy).url, "")
+	refusing := newProvider(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
+	failing := config(t, at(refusing), newProvider(t, healthy).url, "")
 	r := observe(t, router.Options{Config: failing, Audit: fullDisk{}}, &testcluster.Log{})
 	for range 20 {
 		r.ask(`{"model": "a"}`)
 	}
-	r.wantDegraded("backend a", "answered with 500", "llmkube status")
+	r.wantDegraded("backend a", "answered with 401", "its key")
 	r.wantDegraded("audit log", "no space left", "filePath")
 
 	probed := config(t, at(newProvider(t, down)), newProvider(t, healthy).url, `, "healthCheck": {}`)
-	observe(t, router.Options{Config: probed}, &testcluster.Log{}).wantDegraded("health check of a", "answered with 500")
+	observe(t, router.Options{Config: probed}, &testcluster.Log{}).wantDegraded("backend a", "answered with 500", "llmkube status")
 }
 
 func TestAPanicEndsOnlyItsPiece(t *testing.T) {
@@ -99,7 +107,8 @@ func TestAPanicEndsOnlyItsPiece(t *testing.T) {
 		"a shadow copy":         {"both", "", "200 b"},
 		"the health check of a": {"b", `, "healthCheck": {}`, "200 b"},
 	} {
-		options := router.Options{Config: config(t, at(newProvider(t, down)), newProvider(t, healthy).url, c.fields)}
+		refusing := newProvider(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
+		options := router.Options{Config: config(t, at(refusing), newProvider(t, healthy).url, c.fields)}
 		r := observe(t, options, &testcluster.Log{PanicOn: "degraded"})
 		if answer := r.ask(`{"model": "` + c.model + `"}`); !strings.Contains(answer, c.answer) {
 			t.Errorf("%s: got %s", piece, answer)
@@ -114,25 +123,22 @@ func TestAPanicEndsOnlyItsPiece(t *testing.T) {
 
 func TestAWakeThatCannotWorkIsLogged(t *testing.T) {
 	t.Parallel()
-	server, err := testcluster.Start()
-	must(t, err)
-	t.Cleanup(func() { must(t, server.Stop()) })
 	w := server.Space(t)
 	w.CreateAs("test", `{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {replicas: 0,
   selector: {matchLabels: {a: a}}, template: {metadata: {labels: {a: a}}, spec: {containers: [{name: a, image: a}]}}}}`)
 	cut := w.Proxy()
 	cut.Close()
-	for remedy, connect := range map[string]func() (*router.Cluster, error){
-		"grants its account":         func() (*router.Cluster, error) { return router.Connect(w.As("nobody"), w.Name) },
-		"reach the API server":       func() (*router.Cluster, error) { return router.Connect(cut.Config, w.Name) },
-		"apply the InferenceService": func() (*router.Cluster, error) { return router.Connect(w.Config, "default") },
+	for remedy, connect := range map[string]func() (*cluster.Cluster, error){
+		"grants its account":         func() (*cluster.Cluster, error) { return cluster.Connect(w.As("nobody"), w.Name) },
+		"reach the API server":       func() (*cluster.Cluster, error) { return cluster.Connect(cut.Config, w.Name) },
+		"apply the InferenceService": func() (*cluster.Cluster, error) { return cluster.Connect(w.Config, "default") },
 	} {
 		t.Run(remedy, func(t *testing.T) {
 			t.Parallel()
-			cluster, err := connect()
+			access, err := connect()
 			must(t, err)
-			asleep := config(t, at(newProvider(t, down))+`, "sleep": {"ttl": "1m", "awake": 1}`, newProvider(t, healthy).url, "")
-			r := observe(t, router.Options{Config: asleep, Cluster: cluster}, &testcluster.Log{})
+			asleep := config(t, at(newProvider(t, loading))+`, "sleep": {"ttl": "1m", "awake": 1}`, newProvider(t, healthy).url, "")
+			r := observe(t, router.Options{Config: asleep, Cluster: access}, &testcluster.Log{})
 			r.wantDegraded("scaling a", remedy) // before any client asks
 			if answer := r.ask(`{"model": "a"}`); !strings.Contains(answer, "wake_failed") {
 				t.Error("got", answer)
@@ -165,6 +171,12 @@ func TestNoConfigPanics(t *testing.T) {
 			if external := parsed.Spec.Backends[i].External; external != nil {
 				external.URL = backend.url
 			}
+		}
+		// So would a service, or it would be waited for.
+		parsed.Spec.Proxy.HoldTimeout = &metav1.Duration{}
+		for name, service := range parsed.Services {
+			service.URL = backend.url
+			parsed.Services[name] = service
 		}
 		served++
 		r := observe(t, router.Options{Config: parsed}, &testcluster.Log{})

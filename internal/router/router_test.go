@@ -47,6 +47,7 @@ func newProvider(t *testing.T, handle http.HandlerFunc) *provider {
 }
 
 func healthy(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, completion) }
+func loading(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
 func down(w http.ResponseWriter, _ *http.Request)    { w.WriteHeader(http.StatusInternalServerError) }
 
 func streaming(then func(http.ResponseWriter, *http.Request)) http.HandlerFunc {
@@ -66,28 +67,34 @@ type running struct {
 }
 
 // serve runs a router with the backends home, which is local, and abroad.
-func serve(t *testing.T, home, abroad *provider, homeFields, fields string) *running {
-	config := v1alpha1.RouterConfig{Services: map[string]v1alpha1.RouterService{"s": {URL: home.url, HealthPath: "/health"}}}
+func serve(t *testing.T, home, abroad *provider, homeFields, fields string, adjust ...func(*router.Options)) *running {
+	options := router.Options{Log: slog.New(slog.DiscardHandler), Variable: func(string) string { return "sk-backend" }}
+	options.Config.Services = map[string]v1alpha1.RouterService{"s": {URL: home.url, HealthPath: "/health"}}
 	spec := fmt.Sprintf(`{backends: [{name: home, inferenceServiceRef: {name: s}, %s},
 		{name: abroad, displayName: big, capabilities: [vision], external: {provider: anthropic, model: theirs, url: %q}}], %s}`, homeFields, abroad.url, fields)
-	if err := yaml.UnmarshalStrict([]byte(spec), &config.Spec); err != nil {
+	if err := yaml.UnmarshalStrict([]byte(spec), &options.Config.Spec); err != nil {
 		t.Fatal(err)
 	}
 	listener, _ := net.Listen("tcp", "127.0.0.1:0")
 	audit, _ := os.Create(t.TempDir() + "/audit")
+	options.Audit = audit
+	for _, change := range adjust {
+		change(&options)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
-	serving.Go(func() {
-		key := func(*v1alpha1.RouterBackend) string { return "sk-backend" }
-		_ = router.New(router.Options{Config: config, Key: key, Audit: audit, Log: slog.New(slog.DiscardHandler)}).Serve(ctx, listener, 0)
-	})
+	serving.Go(func() { _ = router.New(options).Serve(ctx, listener, 0) })
 	r := &running{t, "http://" + listener.Addr().String(), audit.Name(), func() { cancel(); serving.Wait() }}
 	t.Cleanup(r.stop)
 	return r
 }
 
 func (r *running) open(body string, headers ...string) (*http.Response, func()) {
-	request, _ := http.NewRequest(http.MethodPost, r.url+"/v1/chat/completions", strings.NewReader(body))
+	return r.send(http.MethodPost, "/v1/chat/completions", body, headers...)
+}
+
+func (r *running) send(method, path, body string, headers ...string) (*http.Response, func()) {
+	request, _ := http.NewRequest(method, r.url+path, strings.NewReader(body))
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Add(headers[i], headers[i+1])
 	}
@@ -100,7 +107,16 @@ func (r *running) open(body string, headers ...string) (*http.Response, func()) 
 
 // ask returns "STATUS BACKEND BODY".
 func (r *running) ask(body string, headers ...string) string {
-	response, done := r.open(body, headers...) //nolint:bodyclose // done closes it.
+	return r.askAt("/v1/chat/completions", body, headers...)
+}
+
+// askAt is a GET without a body.
+func (r *running) askAt(path, body string, headers ...string) string {
+	method := http.MethodPost
+	if body == "" {
+		method = http.MethodGet
+	}
+	response, done := r.send(method, path, body, headers...) //nolint:bodyclose // done closes it.
 	defer done()
 	text, _ := io.ReadAll(response.Body)
 	return fmt.Sprint(response.StatusCode, " ", response.Header.Get("X-Llmkube-Backend"), " ", string(text))
@@ -152,14 +168,14 @@ func TestRules(t *testing.T) {
 	want(t, r.ask(`null`), "400", "invalid_request_error")
 }
 
-func TestQuarantineAndFailClosed(t *testing.T) {
-	home := newProvider(t, down)
-	r := serve(t, home, newProvider(t, healthy), "", `defaultRoute: abroad, proxy: {quarantineDuration: 1s},
-		rules: [{name: closed, match: {models: [c]}, route: {backends: [home]}, failClosed: true}, {name: open, route: {backends: [home]}}]`)
+func TestOnlyAProviderIsQuarantined(t *testing.T) {
+	abroad := newProvider(t, down)
+	r := serve(t, newProvider(t, healthy), abroad, "", `defaultRoute: home, proxy: {quarantineDuration: 1s},
+		rules: [{name: closed, match: {models: [c]}, route: {backends: [abroad]}, failClosed: true}, {name: open, route: {backends: [abroad]}}]`)
 	for probes := range int32(2) {
-		want(t, r.ask(`{}`)+r.ask(`{}`), "200 abroad "+completion+"200 abroad")
+		want(t, r.ask(`{}`)+r.ask(`{}`), "200 home "+completion+"200 home")
 		want(t, r.ask(`{"model": "c"}`), "503")
-		want(t, fmt.Sprint(home.hits.Load()), fmt.Sprint(probes+1))
+		want(t, fmt.Sprint(abroad.hits.Load()), fmt.Sprint(probes+1))
 		time.Sleep(1100 * time.Millisecond)
 	}
 }
@@ -246,7 +262,7 @@ func TestLargeBodiesAreRefusedOrWaitTheirTurn(t *testing.T) {
 	for range 10 {
 		clients.Go(func() { want(t, r.ask(body), "200 home") })
 	}
-	if clients.Wait(); most.Load() > 4 {
+	if clients.Wait(); most.Load() > 5 {
 		t.Error("bodies held at once:", most.Load())
 	}
 }

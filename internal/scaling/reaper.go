@@ -49,6 +49,8 @@ type Reaper struct {
 	Log       *slog.Logger
 
 	seen map[types.UID]*activity
+	// served holds when room was last seen being made for each pod that waits for a GPU.
+	served map[types.UID]time.Time
 }
 
 // activity is what one replica has seen of a service. None of it is stored, so none of it can be lost
@@ -57,13 +59,14 @@ type activity struct {
 	// signs changes whenever the service does anything.
 	signs string
 	since time.Time
+	// ready is set if all its pods were.
+	ready bool
 }
 
 // Reap judges every service that may sleep, once. It returns the first failure.
 func (r *Reaper) Reap(ctx context.Context) error {
 	var deployments appsv1.DeploymentList
-	sleepers := client.MatchingLabels{v1alpha1.LabelManagedBy: v1alpha1.FieldManager, v1alpha1.LabelSleeps: "true"}
-	err := r.Cluster.List(ctx, &deployments, client.InNamespace(r.Namespace), sleepers)
+	err := r.Cluster.List(ctx, &deployments, client.InNamespace(r.Namespace), status.Sleepers)
 
 	var group errgroup.Group
 	var logging sync.Once
@@ -138,8 +141,9 @@ func (r *Reaper) judge(ctx context.Context, deployment *appsv1.Deployment, last 
 		signs += lease.ResourceVersion // Its time is that of another machine's clock.
 	}
 	if busy || signs != last.signs {
-		*last = activity{signs, time.Now()}
+		*last = activity{signs: signs, since: time.Now()}
 	}
+	last.ready = seen.Phase == status.PhaseReady
 	if time.Since(last.since) < limit {
 		return nil
 	}

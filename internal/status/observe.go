@@ -133,6 +133,9 @@ func (o *observation) ofPods(ctx context.Context, deployment *appsv1.Deployment)
 		status.Phase = PhaseSuspended
 	case status.Desired == 0:
 		status.Phase = PhaseStopped
+		if seat := v1alpha1.ServingOf(deployment.Annotations).Pool; seat != nil {
+			status.Reason, status.Message = "Parked", "a request gives it its turn in the pool "+seat.Name
+		}
 	case !current:
 		status.Reason, status.Message = "Pending", "waiting for the Deployment controller"
 	case seen.UpdatedReplicas == status.Desired && seen.Replicas == status.Desired && seen.ReadyReplicas >= status.Desired:
@@ -168,6 +171,9 @@ func (o *observation) explainRollout(ctx context.Context, deployment *appsv1.Dep
 		}
 	}
 	verdict.fill(status)
+	if verdict.reason == reasonNoGPU && status.Ready == 0 {
+		o.explainTurn(ctx, deployment, current, status)
+	}
 }
 
 func (o *observation) explainRefusal(

@@ -214,11 +214,17 @@ func (c *controller) reap(ctx context.Context) {
 		},
 	}
 	reaped := c.Metrics.LastReap.WithLabelValues(c.cluster)
-	c.every(ctx, "reaping", func() {
-		if reaper.Reap(ctx) == nil && c.unusable() == nil {
-			reaped.SetToCurrentTime()
-		}
-	})
+	for due := time.Now().Add(c.Timing.Poll); c.hungry.For(ctx, time.Until(due)); {
+		c.panics.Run("reaping", func() {
+			if !time.Now().Before(due) {
+				defer func() { due = time.Now().Add(c.Timing.Poll) }()
+				if reaper.Reap(ctx) == nil && c.unusable() == nil {
+					reaped.SetToCurrentTime()
+				}
+			}
+			reaper.MakeRoom(ctx)
+		})
+	}
 }
 
 func (c *controller) countFailure(reason string) {
@@ -240,6 +246,9 @@ func (c *controller) passAll() { c.enqueue(append(c.source.keys(), pruneKey)...)
 
 // onRendered hears of the objects that llmkube made, and of their pods.
 func (c *controller) onRendered(object client.Object, drifted bool) {
+	if pod, isPod := object.(*corev1.Pod); isPod && status.LackedGPU(pod) != "" {
+		c.hungry.Ring()
+	}
 	for _, key := range specs.Origins(object) {
 		if drifted {
 			c.enqueue(key)
