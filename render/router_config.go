@@ -152,7 +152,7 @@ func (r *router) hints() v1alpha1.RouterHints {
 // serviceKeys gives the router each service's API key, from where that takes it.
 func (r *router) serviceKeys() (env []corev1.EnvVar) {
 	for _, name := range slices.Sorted(maps.Keys(r.servers)) {
-		variable, s := v1alpha1.ServiceKeyVariable(name), r.servers[name]
+		variable, s, before := v1alpha1.ServiceKeyVariable(name), r.servers[name], len(env)
 		key, err := serverargs.Key(s.runtime.name, s.keyHolder(), func(from *corev1.EnvVarSource) (string, error) {
 			part := corev1.EnvVar{Name: fmt.Sprint(variable, "_", len(env)), ValueFrom: from.DeepCopy()}
 			// A missing key must not keep the router from its other backends.
@@ -164,9 +164,14 @@ func (r *router) serviceKeys() (env []corev1.EnvVar) {
 			env = append(env, part)
 			return "$(" + part.Name + ")", nil
 		})
-		if err != nil {
+		switch {
+		case err == nil && key == "":
+		case r.revision < revision2 && s.spec.APIKeySecretRef == nil:
+			env = env[:before] // The router may serve others, and an upgrade must not restart it.
+			r.report.Note("spec.backends", name+" wants an API key, which the router sends only with renderRevision: 2")
+		case err != nil:
 			r.report.Warn("spec.backends", "the router cannot send the API key of "+name, err.Error())
-		} else if key != "" {
+		default:
 			env = append(env, corev1.EnvVar{Name: variable, Value: key})
 		}
 	}

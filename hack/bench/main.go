@@ -51,7 +51,7 @@ func main() {
 		if parts[name] == nil {
 			log.Fatalf("no part %q; there are %v", name, slices.Sorted(maps.Keys(parts)))
 		}
-		if os.Getenv("E2E_HOST_IP") == "" && name == "rollout" {
+		if os.Getenv("E2E_HOST_IP") == "" && (name == "rollout" || name == "turns") {
 			onNode(name)
 			continue
 		}
@@ -138,6 +138,11 @@ func median(runs int, run func() measurement) measurement {
 	}
 	slices.SortFunc(all, func(a, b measurement) int { return int(a.took - b.took) })
 	return all[runs/2]
+}
+
+func middle(values []float64) float64 {
+	slices.Sort(values)
+	return values[len(values)/2]
 }
 
 func row(met bool, cells ...string) {

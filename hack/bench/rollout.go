@@ -75,14 +75,20 @@ func outageOf(url string, work func()) (longest time.Duration) {
 	return longest
 }
 
-func benchRollout(b *bench) {
-	server, source := must(testcluster.Existing()), b.slowSource()
-	namespace, cache := newNamespace(server), must(os.MkdirTemp("", "llmkube-bench-"))
+// addVolume is for one claim, on a node that provisions none.
+func (b *bench) addVolume(name string) {
+	cache := must(os.MkdirTemp("", "llmkube-bench-"))
 	check(os.Chmod(cache, 0o777))
 	b.cleanUp(func() { _ = os.RemoveAll(cache) })
 	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s},
   spec: {capacity: {storage: 50Gi}, accessModes: [ReadWriteOnce], hostPath: {path: %s}}}`
-	measure(peer("kubectl"), "create", "-f", b.write("volume.yaml", fmt.Sprintf(volume, namespace, cache)))
+	measure(peer("kubectl"), "create", "-f", b.write("volume.yaml", fmt.Sprintf(volume, name, cache)))
+}
+
+func benchRollout(b *bench) {
+	server, source := must(testcluster.Existing()), b.slowSource()
+	namespace := newNamespace(server)
+	b.addVolume(namespace)
 
 	// Each change has a new context size, so that it restarts the pod.
 	changes := 0

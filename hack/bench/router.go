@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -15,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // bareProxyVariable makes this program the peer, so that both proxies have a process to themselves.
@@ -71,15 +74,16 @@ func (b *bench) router() {
 	b.spawn(b.llmkube, "router", "-f", b.write("router.yaml", fmt.Sprintf(routerSpec, b.dir)), "--listen", ours, "--service", "s="+model.URL)
 	b.spawn("env", bareProxyVariable+"="+bare+" "+model.URL, must(os.Executable()))
 	b.spawn(peer("nginx"), "-e", b.dir+"/log", "-c", b.write("nginx.conf", fmt.Sprintf(nginxConfig, b.dir, nginx, direct)))
-	rates := map[string]float64{}
-	for range 3 {
+	runs := map[string][]float64{}
+	for range 9 {
 		for _, address := range []string{ours, bare, nginx} {
 			await("a proxy answers", func() bool { _, ok := get("http://" + address + "/healthz"); return ok })
-			rates[address] += throughput(address) / 3
+			runs[address] = append(runs[address], throughput(32, time.Second, func(int) (*http.Response, error) { return chat(address, "m", false) }))
 		}
 	}
-	row(rates[ours] >= 0.8*rates[bare], "requests a second", fmt.Sprintf("%.0f", rates[ours]),
-		fmt.Sprintf("bare Go proxy %.0f, nginx %.0f", rates[bare], rates[nginx]), fmt.Sprintf("%.2f×, %.2f×", rates[ours]/rates[bare], rates[ours]/rates[nginx]), "0.8× the bare proxy")
+	rate, bareRate, nginxRate := middle(runs[ours]), middle(runs[bare]), middle(runs[nginx])
+	row(rate >= 0.65*nginxRate, "requests a second", fmt.Sprintf("%.0f", rate), fmt.Sprintf("bare Go proxy %.0f, nginx %.0f", bareRate, nginxRate),
+		fmt.Sprintf("%.2f×, %.2f×", rate/bareRate, rate/nginxRate), "0.65× nginx")
 	atMost("added to the first token", (firstToken(ours)-firstToken(direct)).Seconds()*1000, "ms", 1)
 
 	var opened, clients sync.WaitGroup
@@ -101,26 +105,38 @@ func (b *bench) router() {
 	close(release)
 	clients.Wait()
 	atMost("streams dropped", float64(openStreams-whole.Load()), "", 0)
+	b.realServer()
+	b.crowded(model.URL)
 }
 
-func throughput(address string) float64 {
-	const window = time.Second
+// throughput returns the answers a second. Any refusal ends the benchmark.
+func throughput(clients int, window time.Duration, ask func(client int) (*http.Response, error)) float64 {
 	var answers atomic.Int64
-	var clients sync.WaitGroup
-	for range 32 {
-		clients.Go(func() {
-			for end := time.Now().Add(window); time.Now().Before(end); {
-				if response, err := chat(address, "m", false); err == nil {
-					_, _ = io.Copy(io.Discard, response.Body)
-					if response.Body.Close() == nil && response.StatusCode == http.StatusOK {
-						answers.Add(1)
-					}
+	var asking errgroup.Group
+	began := time.Now()
+	for client := range clients {
+		asking.Go(func() error {
+			for ; time.Since(began) < window; answers.Add(1) {
+				if err := drain(ask(client)); err != nil {
+					return err
 				}
 			}
+			return nil
 		})
 	}
-	clients.Wait()
-	return float64(answers.Load()) / window.Seconds()
+	check(asking.Wait())
+	return float64(answers.Load()) / time.Since(began).Seconds()
+}
+
+func drain(response *http.Response, err error) error {
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if _, err = io.Copy(io.Discard, response.Body); err == nil && response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return err
 }
 
 func firstToken(address string) time.Duration {

@@ -102,7 +102,9 @@ func TestTokens(t *testing.T) {
 		must(t, err)
 		return "Bearer " + text
 	}
-	valid := func(id string, change jwt.MapClaims) string { return sign(jwt.SigningMethodEdDSA, id, keys[id], change) }
+	valid := func(id string, change jwt.MapClaims) string {
+		return sign(jwt.SigningMethodEdDSA, id, keys[id], change)
+	}
 	r := routerFor(issuer)
 	for token, says := range map[string]string{
 		valid("first", nil):                                                         "200 home",

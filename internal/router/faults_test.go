@@ -174,7 +174,9 @@ func TestRequestsWaitWithinLimits(t *testing.T) {
 func TestHeldBodiesTakeNoMemoryFromOthers(t *testing.T) {
 	home, up := switched(t)
 	r := serve(t, home, newProvider(t, healthy), "", "defaultRouteStrategy: BackendNameMatch")
-	body := func(model string) string { return `{"model": "` + model + `", "a": "` + strings.Repeat("a", 15<<20) + `"}` }
+	body := func(model string) string {
+		return `{"model": "` + model + `", "a": "` + strings.Repeat("a", 15<<20) + `"}`
+	}
 	var clients sync.WaitGroup
 	for range 4 {
 		clients.Go(func() { want(t, r.ask(body("home")), "200 home") })

@@ -110,7 +110,9 @@ func (r *Reaper) idlersBeside(ctx context.Context, waker *appsv1.Deployment, sle
 			return nil, err
 		}
 		if sleep := v1alpha1.ServingOf(other.Annotations).Sleep; isIdle() && sleep != nil {
-			foreign := func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.LabelService] != other.Name || !status.IsReady(&pod) }
+			foreign := func(pod corev1.Pod) bool {
+				return pod.Labels[v1alpha1.LabelService] != other.Name || !status.IsReady(&pod)
+			}
 			idlers = append(idlers, idler{other, sleep.Floor, last.since, slices.DeleteFunc(slices.Clone(pods), foreign)})
 		}
 	}

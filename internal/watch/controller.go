@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -60,10 +61,12 @@ type controller struct {
 	commits                      commits
 	// outage holds why the cluster is left alone for now.
 	outage atomic.Pointer[error]
+	// hungry rings when a pod has found no GPU.
+	hungry pause.Bell
 }
 
 func newController(w *Watcher, address clusters.Address) *controller {
-	c := &controller{Watcher: w, address: address, cluster: address.Context, log: w.Log}
+	c := &controller{Watcher: w, address: address, cluster: address.Context, log: w.Log, hungry: pause.NewBell()}
 	if w.Placed {
 		c.log = c.log.With("cluster", c.cluster)
 	}

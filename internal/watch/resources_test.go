@@ -179,3 +179,25 @@ func TestLeaderThatIsCutOffStopsAndContendsAgain(t *testing.T) {
 	w.awaitArgument("chat", "2048")
 	want(t, "the first leads again", first.leads(), true)
 }
+
+func TestPoolAsAResourceShapesItsMembersAndRouter(t *testing.T) {
+	w := withResources(t)
+	r := w.start()
+	w.CreateAs("user", pair("a", "renderRevision: 2")+pair("b", "renderRevision: 2")+
+		spec("ModelRouter", "r", "backends: [{name: a, inferenceServiceRef: {name: a}}], defaultRoute: a, proxy: {image: i:1}"))
+	pooled := func(is bool) func() bool {
+		return func() bool {
+			config := testcluster.Find[corev1.ConfigMap](w.Space, "r-router-proxy")
+			return config != nil && w.exists("b") && strings.Contains(config.Data["router.json"], `"pools"`) == is &&
+				strings.Contains(fmt.Sprint(w.Deployment("b").Annotations), `"pool"`) == is
+		}
+	}
+	eventually(t, "all is there", pooled(false))
+	w.CreateAs("user", spec("ModelPool", "p", "members: [{inferenceServiceRef: {name: a}}, {inferenceServiceRef: {name: b}}]"))
+	eventually(t, "they know of the pool", pooled(true))
+	w.PatchAs("llmkube-router", w.Deployment("b"), "spec: {replicas: 0}")
+	r.wantQuiet()
+	must(t, w.Delete(t.Context(), w.resource("ModelPool", "p")))
+	eventually(t, "it is gone for both", pooled(false))
+	eventually(t, "b runs again", func() bool { return *w.Deployment("b").Spec.Replicas == 1 })
+}

@@ -38,14 +38,14 @@ func TestTurnsOfOneConversationHashAlike(t *testing.T) {
 
 func TestBodyIsReadAsAServerWould(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"model": "a", "mod\u0065l": "b"}`:    "b",
-		`{"model": "a", "Model": "b"}`:         "a",
+		`{"model": "a", "mod\u0065l": "b"}`:     "b",
+		`{"model": "a", "Model": "b"}`:          "a",
 		` {"x": {"model": "a"}, "stream":null}`: "",
-		`{"model": ["a"]}`:                     "refused",
-		`{"stream": "true"}`:                   "refused",
-		`[]`:                                   "refused",
-		``:                                     "refused",
-		strings.Repeat(`{"a":`, 1<<20):         "refused",
+		`{"model": ["a"]}`:                      "refused",
+		`{"stream": "true"}`:                    "refused",
+		`[]`:                                    "refused",
+		``:                                      "refused",
+		strings.Repeat(`{"a":`, 1<<20):          "refused",
 	} {
 		body, err := Parse([]byte(text))
 		if err != nil {

@@ -23,7 +23,9 @@ func see(member string, change func(*sight)) fact {
 	}
 }
 
-func loading(member string) fact { return see(member, func(s *sight) { s.present, s.live = true, true }) }
+func loading(member string) fact {
+	return see(member, func(s *sight) { s.present, s.live = true, true })
+}
 func leaving(member string) fact { return see(member, func(s *sight) { s.present = true }) }
 func wanted(member string) fact  { return see(member, func(s *sight) { s.waiting = true }) }
 

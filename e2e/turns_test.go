@@ -1,0 +1,73 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/llmkube/llmkube/internal/testcluster"
+)
+
+func TestPoolSharesOneGPU(t *testing.T) {
+	w := newWorld(t)
+	must(t, loadImage())
+	w.takeGPU()
+	names, specs, members := []string{"a", "b", "c", "broken"}, "", ""
+	for _, name := range names {
+		model := w.model
+		if name == "broken" {
+			model = w.brokenModel()
+		}
+		specs += pair(name, model+onGPU, `renderRevision: 2, contextSize: 1024, extraArgs: [--threads, "1"]`)
+		members += "{inferenceServiceRef: {name: " + name + "}}, "
+	}
+	specs += spec("ModelPool", "gpu", "default: a, members: ["+members+"]") + front("replicas: 2", names...)
+	wantText(t, w.apply(specs), "it starts when a request gives it its turn in the pool gpu")
+	wantText(t, w.llmkube("status"), "pool gpu")
+
+	// Those of a never rest, so it is never idle.
+	address := w.frontAddress()
+	clients := newCrowd(t, address).join(3, "a", 50, 0)
+	clients.awaitAnswers("a", 3)
+	clients.join(2, "b", 50, 200*time.Millisecond).join(1, "c", 50, time.Second)
+	for _, name := range []string{"b", "c", "a"} {
+		clients.awaitAnswers(name, 1)
+	}
+	wantText(t, fmt.Sprint(newSDK(address, "client").ask(t.Context(), 1, "broken", 1)), "503", "llama-server exited with code 1")
+	wantText(t, succeed(t, specs, binary, "apply", "-f", "-", "-n", w.Name), "no changes")
+	clients.wantNoFailure()
+	must(t, newSDK(address, "client").ask(t.Context(), 0, "b", 1))
+	running := slices.DeleteFunc(names, func(name string) bool { return *w.Deployment(name).Spec.Replicas == 0 })
+	want(t, "what runs", strings.Join(running, " "), "b")
+}
+
+func TestSleepersTakeTurnsBeforeTheirTime(t *testing.T) {
+	w := newWorld(t)
+	must(t, loadImage())
+	w.takeGPU()
+	const service = "renderRevision: 2, contextSize: 512, scaleToZero: {ttl: 30m}"
+	output := w.apply(pair("a", w.model+onGPU, service) + pair("b", w.model+onGPU, service) + front("", "a", "b"))
+	wantText(t, output, "it takes turns with", "it waits for the GPU of")
+	first, second := "a", "b"
+	if w.ready("b") {
+		first, second = second, first
+	}
+	address := w.frontAddress()
+	busy := newCrowd(t, address).join(1, first, 1, 500*time.Millisecond)
+	start(t, exec.Command(binary, "watch", "--from-cluster", "-n", w.Name))
+	waiting := newCrowd(t, address).join(1, second, 1, time.Second)
+	busy.awaitAnswers(first, 30) // for longer than an idle one may keep it
+	want(t, "the busy one has been scaled", w.Deployment(first).Generation, 1)
+	busy.wantNoFailure()
+	waiting.awaitAnswers(second, 1)
+	waiting.wantNoFailure()
+	must(t, newSDK(address, "client").ask(t.Context(), 0, first, 1))
+	testcluster.Eventually(t, "the Events say so", func() bool {
+		return strings.Count(succeed(t, "", "kubectl", "-n", w.Name, "get", "events", "--field-selector", "reason=Yielded"), "needs its GPU") == 2
+	})
+}
