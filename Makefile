@@ -1,5 +1,4 @@
 CONTROLLER_GEN := bin/controller-gen-v0.23.0
-GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 TAGS := e2e,corpus,record
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 IMAGE ?= localhost/llmkube:$(VERSION)
@@ -23,7 +22,8 @@ test:
 	$(GO_TEST) -parallel $(PARALLEL) ./...
 
 # Every package with tests but these, so that a new one is raced unless it is listed. Needs a C compiler.
-NOT_RACED := api|cmd|hack|render|internal/(argocd|compat|gitfs|manifest|schema|ui)
+# The tests of internal/watch race reconcile's pass and loop.
+NOT_RACED := api|cmd|hack|reconcile|render|internal/(argocd|compat|gitfs|manifest|schema|ui)
 race:
 	CGO_ENABLED=1 $(GO_TEST) -race -parallel $(PARALLEL) -timeout 20m \
 		$$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -vE '/llmkube/($(NOT_RACED))(/|$$)')
@@ -61,15 +61,12 @@ dist:
 image:
 	go run ./hack/dist -version '$(VERSION)' -image '$(IMAGE)' $(if $(PUSH),-push) -platforms '$(or $(PLATFORMS),linux/$(shell go env GOARCH))'
 
-lint: $(GOLANGCI_LINT)
+lint:
 	go build ./...
+	GOGC=100 go run ./hack/typecheck darwin arm64 ./cmd/llmkube
 	go vet -tags $(TAGS) ./...
-	$(GOLANGCI_LINT) run --build-tags $(TAGS) ./...
+	hack/programs lint golangci-lint run --build-tags $(TAGS) ./...
 
 bin/controller-gen-%:
 	GOBIN=$(CURDIR)/bin go install sigs.k8s.io/controller-tools/cmd/controller-gen@$*
 	mv bin/controller-gen $@
-
-bin/golangci-lint-%:
-	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
-	mv bin/golangci-lint $@
