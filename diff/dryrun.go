@@ -41,7 +41,10 @@ func (p *planner) preview(ctx context.Context, it *item) (client.Object, error) 
 	var result client.Object
 	var err error
 	if len(it.Steps.Fold) > 0 && p.client.Scheme().Recognizes(it.Steps.Kind) {
-		result, err = p.previewFolded(ctx, it, body)
+		// A controller may have set an immutable field since the read, as when it binds a claim.
+		if result, err = p.previewFolded(ctx, it, body); apierrors.IsInvalid(err) && p.readAgain(ctx, it) {
+			result, err = p.previewFolded(ctx, it, body)
+		}
 	} else {
 		if len(it.Steps.Fold) > 0 {
 			it.Unchecked = "fields that only " + strings.Join(it.Steps.Fold, " and ") + " set are removed too, but not shown"
@@ -57,6 +60,18 @@ func (p *planner) preview(ctx context.Context, it *item) (client.Object, error) 
 		return p.simulate(it, body)
 	}
 	return result, err
+}
+
+// readAgain reports whether it has found a newer version of the same object.
+func (p *planner) readAgain(ctx context.Context, it *item) bool {
+	fresh := p.newObject(scope{kind: it.Steps.Kind, form: typed}, "").(client.Object)
+	err := p.client.Get(ctx, client.ObjectKeyFromObject(it.live), fresh)
+	if err != nil || fresh.GetUID() != it.live.GetUID() || fresh.GetResourceVersion() == it.live.GetResourceVersion() {
+		return false
+	}
+	fresh.GetObjectKind().SetGroupVersionKind(it.Steps.Kind)
+	it.live, it.Steps.Live, it.before = fresh, fresh, contentOf(fresh)
+	return true
 }
 
 // previewFolded merges locally and lets a dry-run update add the defaults, since

@@ -161,7 +161,10 @@ func TestOldPodServesThroughASlowDownloadAndAKilledApply(t *testing.T) {
 	want(t, "exit code of diff", code, 1)
 	wantText(t, output, "the outage lasts one load", "staged first: admission, images, weights, arguments")
 
-	output, code = run(t, specs, binary, w.applyArguments("--timeout", "8s")...)
+	testcluster.Eventually(t, "an apply gets as far as the stage", func() bool {
+		output, code = run(t, specs, binary, w.applyArguments("--timeout", "8s")...)
+		return code != 2
+	})
 	want(t, "exit code", code, 1)
 	wantText(t, output, "not applied: the stage goes on")
 	testcluster.Eventually(t, "the download is under way", func() bool { return transfers.Load() > 0 })

@@ -105,3 +105,17 @@ func TestDeletionSparesAnObjectThatChangedHands(t *testing.T) {
 	wantText(t, fmt.Sprint(w.carryOut(plan)), "/taken: it has changed hands", "belongs to the set "+w.Name+"/b")
 	want(t, "ConfigMaps", w.configMaps(), "[llmkube-set-a llmkube-set-b taken]")
 }
+
+func TestClaimThatIsBoundDuringAnAdoptionIsNotBlocked(t *testing.T) {
+	w := newWorld(t)
+	claim := named("v1", "PersistentVolumeClaim", "c", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
+	w.CreateAs("kubectl", claim)
+	w.proxy.Stall(func(request testcluster.Request) bool {
+		if request.DryRun {
+			w.PatchAs("binder", testcluster.Find[corev1.PersistentVolumeClaim](w.Space, "c"), "spec: {volumeName: v}")
+		}
+		return false
+	})
+	w.apply(claim, diff.Options{Adopt: true})
+	want(t, "its volume", testcluster.Find[corev1.PersistentVolumeClaim](w.Space, "c").Spec.VolumeName, "v")
+}
