@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // RouterAuth says how clients prove their team.
@@ -17,7 +18,7 @@ type RouterAuth struct {
 	// Tokens of an identity provider.
 	JWT *RouterJWT `json:"jwt,omitempty"`
 	// If there are any, only these teams may ask.
-	Allowlists []TeamAllowlist `json:"allowlists,omitempty"`
+	Allowlists *[]TeamAllowlist `json:"allowlists,omitempty"` // A slice would make the type incomparable, which it was not.
 }
 
 // UnmarshalJSON decodes as if there were no such method.
@@ -69,8 +70,9 @@ func (a *RouterAuth) check(report Reporter) {
 			report.Error(field+".jwt.jwksURI", "holds credentials", "remove them; the keys are public")
 		}
 	}
-	for i, list := range a.Allowlists {
-		if slices.ContainsFunc(a.Allowlists[:i], func(other TeamAllowlist) bool { return other.Team == list.Team }) {
+	lists := ptr.Deref(a.Allowlists, nil)
+	for i, list := range lists {
+		if slices.ContainsFunc(lists[:i], func(other TeamAllowlist) bool { return other.Team == list.Team }) {
 			report.Error(fmt.Sprintf("%s.allowlists[%d].team", field, i), "is listed twice", "join the two")
 		}
 	}

@@ -1413,9 +1413,13 @@ func (in *RouterAuth) DeepCopyInto(out *RouterAuth) {
 	}
 	if in.Allowlists != nil {
 		in, out := &in.Allowlists, &out.Allowlists
-		*out = make([]TeamAllowlist, len(*in))
-		for i := range *in {
-			(*in)[i].DeepCopyInto(&(*out)[i])
+		*out = new([]TeamAllowlist)
+		if **in != nil {
+			in, out := *in, *out
+			*out = make([]TeamAllowlist, len(*in))
+			for i := range *in {
+				(*in)[i].DeepCopyInto(&(*out)[i])
+			}
 		}
 	}
 }

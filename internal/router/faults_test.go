@@ -98,7 +98,7 @@ func TestAPIThatABackendLacksIsRefusedByName(t *testing.T) {
 	want(t, r.askAt("/v1/messages", `{"model": "home"}`), "400", "the backend home does not speak /v1/messages")
 	want(t, r.askAt("/v1/responses", `{"model": "big"}`), "400", "the backend abroad does not speak /v1/responses")
 	want(t, r.askAt("/v1/messages?beta=true&key=a", `{"model": "both"}`, "X-Api-Key", "client", "Anthropic-Beta", "b"),
-		"200 abroad /v1/messages?beta=true[sk-backend] [b]")
+		"200 abroad /v1/messages?beta=true [sk-backend] [b]")
 }
 
 func TestServerThatInsistsOnItsOwnNameGetsIt(t *testing.T) {

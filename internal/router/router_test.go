@@ -215,7 +215,7 @@ func TestTimeLimitsCoverTheStreamAndNothingIsRetried(t *testing.T) {
 				}
 			}
 		})), abroad, "", "rules: [{name: r, route: {backends: [home, abroad]}}], proxy: {"+limit+": 700ms}")
-		want(t, fmt.Sprint(r.ask(`{"stream": true}`), abroad.hits.Load()), "200 home "+token, `"code":"timeout"}}`+"\n\n0")
+		want(t, fmt.Sprint(r.ask(`{"stream": true}`), abroad.hits.Load()), "200 home "+token, `"code":"timeout"`, "}}\n\n0")
 	}
 }
 

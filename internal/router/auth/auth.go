@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/health"
 	"github.com/llmkube/llmkube/internal/router/glob"
@@ -45,10 +47,11 @@ func New(spec *v1alpha1.RouterAuth, keyFolder string, checks *health.Checks) *Ga
 	if spec.JWT != nil {
 		g.tokens = newTokens(spec.JWT, checks)
 	}
-	if len(spec.Allowlists) > 0 {
+	lists := ptr.Deref(spec.Allowlists, nil)
+	if len(lists) > 0 {
 		g.allowed = map[string]*regexp.Regexp{}
 	}
-	for _, list := range spec.Allowlists {
+	for _, list := range lists {
 		g.allowed[list.Team] = glob.Compile(list.Models)
 	}
 	return g
