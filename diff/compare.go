@@ -154,6 +154,8 @@ func (p *planner) rejected(it *item, err error) error {
 		return nil
 	case apierror.IsDenial(err):
 		remedy = "change it to meet that policy, or ask the cluster's administrator"
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "attempting to grant RBAC permissions"):
+		remedy = "get those rights first; after an upgrade, a watch gets them from the output of llmkube install"
 	case !verdict && !malformed && !apierrors.IsRequestEntityTooLargeError(err):
 		return fmt.Errorf("checking %s: %w", it.Object, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -43,8 +44,11 @@ func (f *fleet) routerObjects(spec *v1alpha1.ModelRouter, servers []*server) []o
 	}
 	text, endpoint := indented(r.config), orZero(spec.Spec.Endpoint)
 	files := map[string]string{routerFile: text + "\n"}
-	if r.revision >= revision2 {
-		files[v1alpha1.RouterHintsFile] = indented(r.hints()) + "\n"
+	// At any revision the router must know of a stopped service, or it would hold its requests.
+	hints := r.hints()
+	stopped := slices.ContainsFunc(slices.Collect(maps.Values(hints.Services)), func(hint v1alpha1.ServiceHint) bool { return hint.Stopped })
+	if r.revision >= revision2 || stopped {
+		files[v1alpha1.RouterHintsFile] = indented(hints) + "\n"
 	}
 	objects := []object{
 		kubeService(r.meta(), endpoint, v1alpha1.Selector(r.name())),

@@ -55,6 +55,17 @@ func TestChangeOfAServiceLeavesItsRouterRunning(t *testing.T) {
 	want(t, "the Deployment", after["Deployment"], before["Deployment"])
 	want(t, "a request's context is told", strings.Contains(before["ConfigMap"], `"contextLength": 2048`), true)
 	want(t, "the stop is told", strings.Contains(after["ConfigMap"], `"stopped": true`), true)
+	before, _ = routerOf(pair(file, "") + front(""))
+	after, _ = routerOf(pair(file, "suspend: true") + front(""))
+	want(t, "the Deployment at revision 1", after["Deployment"], before["Deployment"])
+	want(t, "the stop is told there too", strings.Contains(after["ConfigMap"], `"stopped": true`), true)
+}
+
+func TestEmptyAllowlistIsRefused(t *testing.T) {
+	for lists, field := range map[string]string{"[]": "allowlists", "[{team: a, models: []}]": "allowlists[0].models"} {
+		_, problems := routerOf(pair(file, "") + front("policy: {auth: {apiKeysSecretRef: {name: k}, allowlists: "+lists+"}}"))
+		want(t, problems, strings.Contains(problems, field+" is empty"), true)
+	}
 }
 
 func TestRouterGetsTheKeyOfAService(t *testing.T) {

@@ -71,7 +71,14 @@ func (a *RouterAuth) check(report Reporter) {
 		}
 	}
 	lists := ptr.Deref(a.Allowlists, nil)
+	// Whoever removes the last entry means nobody, and would get everybody.
+	if a.Allowlists != nil && len(lists) == 0 {
+		report.Error(field+".allowlists", "is empty", "name a team, or remove allowlists to let all teams ask")
+	}
 	for i, list := range lists {
+		if list.Models != nil && len(list.Models) == 0 {
+			report.Error(fmt.Sprintf("%s.allowlists[%d].models", field, i), "is empty", "remove the team, or remove models to allow it all")
+		}
 		if slices.ContainsFunc(lists[:i], func(other TeamAllowlist) bool { return other.Team == list.Team }) {
 			report.Error(fmt.Sprintf("%s.allowlists[%d].team", field, i), "is listed twice", "join the two")
 		}

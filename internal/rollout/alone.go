@@ -84,7 +84,7 @@ func verifyPods(
 	case seen.Phase == status.PhaseFailed:
 		p.Outcome = Failed
 		return p, nil
-	case seen.Desired == 0:
+	case seen.Desired == 0, seen.Phase == status.PhaseStopped:
 		p.Outcome, p.Message = Done, "not checked, as it has no pods"
 		return p, nil
 	}

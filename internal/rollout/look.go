@@ -137,6 +137,9 @@ func (d *Driver) lookAtPods(ctx context.Context) (pods Pods, err error) {
 		Checked: len(proof.Checks) > 0, Failure: d.checkFailure,
 		Unsettled: d.live.Status.ObservedGeneration < d.live.Generation,
 	}
+	if d.status.Phase == status.PhaseStopped {
+		pods.Wanted = 0 // It waits for the GPU of another, which may take for ever.
+	}
 	for _, pod := range d.pods {
 		if status.IsReady(pod) {
 			pods.Ready = append(pods.Ready, pod.UID)

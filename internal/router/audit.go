@@ -2,6 +2,7 @@ package router
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -72,7 +73,7 @@ func (r *Router) record(q *request, e *entry) {
 	}
 	r.metrics.requests.WithLabelValues(e.Backend, e.Rule, strconv.Itoa(e.Status)).Inc()
 	if e.worked > 0 && !q.api.Free {
-		e.settle(q.size)
+		e.settle(q)
 		for _, budget := range r.budgets {
 			budget.charge(q, e)
 		}
@@ -86,13 +87,14 @@ func (r *Router) record(q *request, e *entry) {
 func millis(duration time.Duration) float64 { return float64(duration.Microseconds()) / 1000 }
 
 // settle estimates what the backend has not counted. Otherwise hanging up before the count would be free.
-func (e *entry) settle(requestBytes int) {
-	b, usage := e.backend, e.usage
+func (e *entry) settle(q *request) {
+	b, usage, prompt := e.backend, e.usage, int64(q.size/4)
 	switch uncounted := usage.Prompt+usage.Completion == 0; {
-	case uncounted && e.firstToken == 0:
-		e.Estimated, usage = true, protocol.Usage{Prompt: int64(requestBytes / 4), Completion: b.tokensIn(e.worked)}
+	case uncounted && e.firstToken == 0 && !q.Stream:
+		guess := b.tokensIn(e.worked)
+		e.Estimated, usage = true, protocol.Usage{Prompt: prompt, Completion: min(guess, cmp.Or(q.MaxTokens, guess))}
 	case uncounted:
-		e.Estimated, usage = true, protocol.Usage{Prompt: int64(requestBytes / 4), Completion: e.chunks}
+		e.Estimated, usage = true, protocol.Usage{Prompt: prompt, Completion: e.chunks}
 	case e.Error != "" && usage.Completion < e.chunks:
 		e.Estimated, usage.Completion = true, e.chunks
 	default:

@@ -117,7 +117,8 @@ func (e *errand) offerAll(ctx context.Context) bool {
 }
 
 func (e *errand) waitsForTurn(ctx context.Context, b *backend) bool {
-	return !e.route.ifIdle || e.hold != nil && e.hold.backend == b || !b.service.member.Contested(ctx)
+	member := b.service.member
+	return !member.HasServed() && (!e.route.ifIdle || e.hold != nil && e.hold.backend == b || !member.Contested(ctx))
 }
 
 // awaited is the first of those left that the router can start, or else the first of all.
@@ -221,8 +222,9 @@ func (e *errand) triesAgain(ctx context.Context, b *backend, endpoint *upstream.
 	case unsent:
 		servers.TakeOut(endpoint, outcome.cause)
 	case outcome.failure == errBroken && e.entry.Status == 0:
-		// A Service's address may lead to another pod next time.
-		if e.breaks++; servers.Probe(ctx, endpoint) || e.breaks >= maxBreaks {
+		e.breaks++
+		// One that is well gets the request again only if it is alone, as a Service's address is.
+		if again := servers.Probe(ctx, endpoint) && !servers.HasOther(endpoint, e.tried); again || e.breaks >= maxBreaks {
 			return e.breaks < maxBreaks
 		}
 	case outcome.failure == errBroken:

@@ -32,6 +32,7 @@ type outcome struct {
 func (e *errand) exchange(outer context.Context, b *backend, endpoint *upstream.Endpoint) (result outcome) {
 	q, entry, began := e.q, e.entry, time.Now()
 	entry.backend, entry.Attempts, entry.Cause = b, entry.Attempts+1, ""
+	entry.worked, entry.usage, entry.chunks = 0, protocol.Usage{}, 0
 	if b.service != nil {
 		entry.Endpoint = endpoint.Address()
 	}

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/llmkube/llmkube/internal/router"
 )
 
 func breakOff(w http.ResponseWriter, text string) {
@@ -186,6 +188,40 @@ func TestHeldBodiesTakeNoMemoryFromOthers(t *testing.T) {
 	want(t, r.ask(body("big")), "200 abroad")
 	up.Store(true)
 	clients.Wait()
+}
+
+func TestOneServiceCannotTakeAllRoomForHeldBodies(t *testing.T) {
+	home, up := switched(t)
+	r := serve(t, home, home, "", "defaultRouteStrategy: BackendNameMatch", func(options *router.Options) {
+		options.Config.Spec.Backends[1] = options.Config.Spec.Backends[0]
+		options.Config.Spec.Backends[1].Name = "next"
+	})
+	body := func(model string) string {
+		return `{"model": "` + model + `", "a": "` + strings.Repeat("a", 15<<20) + `"}`
+	}
+	var clients sync.WaitGroup
+	for range 4 {
+		clients.Go(func() { want(t, r.ask(body("home")), "200 home") })
+	}
+	r.awaitHeld(4)
+	clients.Go(func() { want(t, r.ask(body("next")), "200 next") })
+	eventually(t, "it is held", func() bool { return strings.Contains(r.askAt("/metrics", ""), `held_requests{backend="next"} 1`) })
+	up.Store(true)
+	clients.Wait()
+}
+
+func TestGuessOfAnAbandonedAnswerKeepsItsLimit(t *testing.T) {
+	home := newProvider(t, func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); string(body) != `{}` {
+			<-r.Context().Done()
+		}
+		fmt.Fprint(w, `{"usage": {"completion_tokens": 100000}}`)
+	})
+	for body, tokens := range map[string]string{`{"max_tokens": 5}`: "5", `{"stream": true}`: "0"} {
+		r := serve(t, home, home, "timeout: 200ms", "defaultRoute: home")
+		r.ask(`{}`)
+		want(t, r.ask(body)+r.audit(), "504", `"completionTokens":`+tokens+`,"estimated":true`)
+	}
 }
 
 func TestEndpointThatIsOutIsTriedBeforeARefusal(t *testing.T) {

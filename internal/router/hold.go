@@ -5,10 +5,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/optional"
@@ -22,16 +21,18 @@ const retryAfter = 5 * time.Second
 type holds struct {
 	patience time.Duration
 	most     int32
-	// memory is apart from that of uploads, so that a service that is down takes none from the others.
-	memory *semaphore.Weighted
 	// news is closed, and replaced, whenever a wait may be over.
 	news atomic.Pointer[chan struct{}]
+
+	// free is memory apart from that of uploads. The mutex guards each service's heldBytes too.
+	mutex sync.Mutex
+	free  int64
 }
 
 func newHolds(proxy *v1alpha1.RouterProxy, memory int64) *holds {
 	h := &holds{
 		patience: optional.Duration(proxy.HoldTimeout, 5*time.Minute), most: *cmp.Or(proxy.MaxHeldRequests, new(int32(1000))),
-		memory: semaphore.NewWeighted(memory),
+		free: memory,
 	}
 	h.news.Store(new(make(chan struct{})))
 	return h
@@ -39,10 +40,23 @@ func newHolds(proxy *v1alpha1.RouterProxy, memory int64) *holds {
 
 func (h *holds) ring() { close(*h.news.Swap(new(make(chan struct{})))) }
 
+// take lets a service have at most half of what the others leave, so that one that is down never takes all.
+func (h *holds) take(q *request, s *service) bool {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	size := int64(cap(q.Text))
+	if s.heldBytes+size > h.free-size {
+		return false
+	}
+	h.free, s.heldBytes, q.held, q.heldBy = h.free-size, s.heldBytes+size, size, s
+	return true
+}
+
 func (h *holds) release(q *request) {
-	if q.held > 0 {
-		h.memory.Release(q.held)
-		q.held = 0
+	if q.heldBy != nil {
+		h.mutex.Lock()
+		defer h.mutex.Unlock()
+		h.free, q.heldBy.heldBytes, q.heldBy = h.free+q.held, q.heldBy.heldBytes-q.held, nil
 	}
 }
 
@@ -64,12 +78,11 @@ func (r *Router) beginHold(q *request, b *backend) (*hold, *protocol.Error) {
 		s.held.Add(-1)
 		return nil, b.unavailable("too_many_held", fmt.Sprintf("%s, and %d requests wait for it already", b.obstacle(), r.holds.most))
 	}
-	if size := int64(cap(q.Text)); q.held == 0 {
-		if !r.holds.memory.TryAcquire(size) {
+	if q.heldBy == nil {
+		if !r.holds.take(q, s) {
 			s.held.Add(-1)
 			return nil, b.unavailable("too_many_held", b.obstacle()+", and the router has no room for more waiting requests")
 		}
-		q.held = size
 		q.memory.Release()
 	}
 	gauge := r.metrics.held.WithLabelValues(b.Name)

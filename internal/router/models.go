@@ -55,7 +55,7 @@ func (r *Router) listModels(w http.ResponseWriter, incoming *http.Request) {
 	if id != "" {
 		shown = []*backend{r.backendCalled(id)}
 	}
-	shown = slices.DeleteFunc(shown, func(b *backend) bool { return b == nil || !client.May(cmp.Or(id, b.id())) })
+	shown = slices.DeleteFunc(shown, func(b *backend) bool { return b == nil || !b.isOpenTo(client) })
 	list := modelList{Object: "list", Data: make([]model, len(shown))}
 	var asking sync.WaitGroup
 	for i, b := range shown {
@@ -125,10 +125,10 @@ func (b *backend) ask(ctx context.Context, endpoint *upstream.Endpoint, path str
 func (b *backend) learnName(ctx context.Context, endpoint *upstream.Endpoint) bool {
 	var names, roots []string
 	for _, served := range b.ask(ctx, endpoint, "/v1/models").Get("data").Array() {
-		// vLLM lists a model once for each of its names, with the same root.
-		names, roots = append(names, served.Get("id").Str), append(roots, cmp.Or(served.Get("root").Str, served.Get("id").Str))
+		// vLLM lists a model once for each of its names, with the same root. A server without roots may have been asked for another model.
+		names, roots = append(names, served.Get("id").Str), append(roots, served.Get("root").Str)
 	}
-	if len(slices.Compact(roots)) != 1 {
+	if len(slices.Compact(roots)) != 1 || roots[0] == "" {
 		return false
 	}
 	b.model.Store(&names[0])

@@ -40,9 +40,10 @@ type request struct {
 	header http.Header
 	query  string
 	client auth.Client
-	// memory counts the body, and held is what it takes among the held ones in place of that.
+	// memory counts the body, and held is what it takes of heldBy's share in place of that.
 	memory   *upload.Body
 	held     int64
+	heldBy   *service
 	size     int
 	deadline time.Time
 

@@ -79,7 +79,7 @@ func New(options Options) *Router {
 		maxBody = size.Value()
 	}
 	memory := 4 * max(maxBody, 16<<20)
-	r.uploads, r.holds = upload.NewPool(maxBody, memory), newHolds(&spec.Proxy, memory)
+	r.uploads, r.holds = upload.NewPool(maxBody, memory), newHolds(&spec.Proxy, 2*memory)
 	r.addBackends(options)
 	for i := range spec.Rules {
 		r.rules = append(r.rules, r.newRule(&spec.Rules[i]))

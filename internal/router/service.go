@@ -23,10 +23,11 @@ type service struct {
 	starter wake.Starter
 	member  *wake.Member
 	// patience is the longest wait for it.
-	patience time.Duration
-	held     atomic.Int32
-	hint     func() v1alpha1.ServiceHint
-	facts    facts
+	patience  time.Duration
+	held      atomic.Int32
+	heldBytes int64
+	hint      func() v1alpha1.ServiceHint
+	facts     facts
 }
 
 // builder joins backends to services, of which several may share one, and services to the cluster.
@@ -117,12 +118,12 @@ func (build builder) addStarters() {
 		pool := wake.NewPool(surroundings, name, config)
 		build.loops["the pool "+name], build.loops["the Lease of "+name] = pool.Run, pool.FollowLease
 		build.loops["the pods of "+name] = pool.FollowPods
-		for _, name := range config.Members {
-			if build.servers[name] == nil {
-				build.newServers(name, "the member "+name, nil, func(error) {})
+		for _, joiner := range config.Members {
+			if build.servers[joiner] == nil {
+				build.newServers(joiner, "the member "+joiner, nil, func(error) {})
 			}
-			member := pool.Join(name, *build.Config.Services[name].Idle, build.servers[name][0])
-			each(name, func(s *service) { s.starter, s.member, s.patience = member, member, config.SwapBudget.Duration })
+			member := pool.Join(joiner, *build.Config.Services[joiner].Idle, build.servers[joiner][0])
+			each(joiner, func(s *service) { s.starter, s.member, s.patience = member, member, config.SwapBudget.Duration })
 		}
 	}
 }
@@ -133,8 +134,10 @@ func (build builder) followEndpoints(ctx context.Context) {
 	for name, servers := range build.servers {
 		byService[v1alpha1.ServiceName(name)] = servers
 	}
+	// Once it has seen them, it goes on with those that it knows.
 	var once sync.Once
 	build.Cluster.FollowEndpoints(ctx, slices.Sorted(maps.Keys(byService)), func(service string, addresses []string) {
+		once.Do(func() {})
 		for _, servers := range byService[service] {
 			servers.SetAddresses(addresses)
 		}

@@ -61,6 +61,8 @@ type activity struct {
 	since time.Time
 	// ready is set if all its pods were.
 	ready bool
+	// queued is when it last waited for the GPU of another.
+	queued time.Time
 }
 
 // Reap judges every service that may sleep, once. It returns the first failure.
@@ -113,7 +115,11 @@ func (r *Reaper) judge(ctx context.Context, deployment *appsv1.Deployment, last 
 		return err
 	}
 	seen := statuses[0]
-	if seen.Phase == status.PhaseFailed && ready == 0 {
+	// For a moment after a GPU has come free, a pod still looks as if it could get none.
+	if seen.Phase == status.PhaseStopped {
+		last.queued = time.Now()
+	}
+	if seen.Phase == status.PhaseFailed && ready == 0 && time.Since(last.queued) > 2*schedulingTime {
 		return r.giveUp(ctx, deployment, floor, seen)
 	}
 	if ready > 0 && stored.FailedWake.Reason != "" {
@@ -141,7 +147,7 @@ func (r *Reaper) judge(ctx context.Context, deployment *appsv1.Deployment, last 
 		signs += lease.ResourceVersion // Its time is that of another machine's clock.
 	}
 	if busy || signs != last.signs {
-		*last = activity{signs: signs, since: time.Now()}
+		*last = activity{signs: signs, since: time.Now(), queued: last.queued}
 	}
 	last.ready = seen.Phase == status.PhaseReady
 	if time.Since(last.since) < limit {

@@ -1,14 +1,17 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/room"
 )
 
 // Sleepers selects the Deployments that scale down when idle.
@@ -35,27 +38,36 @@ func (o *observation) explainTurn(ctx context.Context, deployment *appsv1.Deploy
 	if i < 0 || deployment.Labels[v1alpha1.LabelSleeps] == "" || o.nodeIsComing(ctx, pods[i]) {
 		return
 	}
-	var others appsv1.DeploymentList
-	o.list(ctx, &others, client.InNamespace(deployment.Namespace), Sleepers)
-	for _, other := range others.Items {
-		sleep := v1alpha1.ServingOf(other.Annotations).Sleep
-		if other.Name == deployment.Name || sleep == nil || *other.Spec.Replicas <= sleep.Floor || !o.holds(ctx, &other, LackedGPU(pods[i])) {
-			continue
-		}
+	holder, err := o.holderOf(ctx, deployment, pods[i])
+	if !apierrors.IsForbidden(err) {
+		o.err = cmp.Or(o.err, err)
+	}
+	if holder != "" {
 		status.Phase = PhaseStopped
-		status.Message = "it waits for the GPU of " + other.Name + ", which a watch frees once that is idle"
-		return
+		status.Message = "it waits for the GPU of " + holder + ", which a watch frees once that is idle"
 	}
 }
 
-// holds reports whether a service has a pod that has got some device.
-func (o *observation) holds(ctx context.Context, deployment *appsv1.Deployment, device corev1.ResourceName) bool {
-	if _, asks := deployment.Spec.Template.Spec.Containers[0].Resources.Limits[device]; !asks {
-		return false
+// holderOf names a service that is giving up its GPU for a pod, or would once idle, or is "".
+func (o *observation) holderOf(ctx context.Context, waker *appsv1.Deployment, pod *corev1.Pod) (string, error) {
+	search, err := room.For(ctx, o.cluster, pod)
+	if search == nil {
+		return "", err
 	}
-	var pods corev1.PodList
-	o.list(ctx, &pods, client.InNamespace(deployment.Namespace), client.MatchingLabels{v1alpha1.LabelService: deployment.Name})
-	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-		return podCondition(&pod, corev1.PodScheduled).Status == corev1.ConditionTrue && !HasEnded(&pod)
-	})
+	var others appsv1.DeploymentList
+	o.list(ctx, &others, client.InNamespace(waker.Namespace), Sleepers)
+	leaving := search.Leaving(LackedGPU(pod))
+	var holders []room.Holder
+	for i, other := range others.Items {
+		if sleep := v1alpha1.ServingOf(other.Annotations).Sleep; sleep != nil && other.Name == leaving {
+			return leaving, nil
+		} else if sleep != nil && other.Name != waker.Name {
+			holders = append(holders, room.Holder{Deployment: &others.Items[i], Floor: sleep.Floor})
+		}
+	}
+	chosen, err := search.Choose(ctx, holders)
+	if chosen == nil {
+		return "", err
+	}
+	return chosen[0].Deployment.Name, nil
 }

@@ -63,7 +63,10 @@ func (k *keys) read() {
 			}
 		}
 	}
-	k.teams.Store(&teams)
+	// A folder that is there but cannot be listed just now has revoked nothing.
+	if len(entries) > 0 || failure == nil || errors.Is(failure, os.ErrNotExist) {
+		k.teams.Store(&teams)
+	}
 	if failure == nil && len(teams) == 0 {
 		failure = errors.New("there are none")
 	}

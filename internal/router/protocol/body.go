@@ -3,6 +3,7 @@ package protocol
 import (
 	"encoding/json"
 	"errors"
+	"math"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -14,6 +15,8 @@ type Body struct {
 	Text               []byte
 	Model              string
 	Stream, WantsUsage bool
+	// MaxTokens is 0 unless the answer has a limit.
+	MaxTokens int64
 }
 
 // ErrBody is all that Parse refuses.
@@ -35,6 +38,13 @@ func Parse(text []byte) (Body, error) {
 			body.Model, valid = strings.Clone(value.Str), valid && (value.Type == gjson.String || value.Type == gjson.Null)
 		case "stream":
 			body.Stream, valid = value.Type == gjson.True, valid && (value.IsBool() || value.Type == gjson.Null)
+		case "max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict":
+			// Which of several counts is up to the server, so the largest does. Less than 1 is no limit.
+			limit := value.Int()
+			if limit < 1 {
+				limit = math.MaxInt64
+			}
+			body.MaxTokens = max(body.MaxTokens, limit)
 		case "stream_options":
 			body.WantsUsage = value.Get("include_usage").Type == gjson.True
 		}

@@ -99,11 +99,20 @@ func (p *Pool) tooLarge(size int64) *protocol.Error {
 func (p *Pool) begin() bool {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if p.count >= maxUploads && !p.endStalest(&p.small, 0) && !p.endStalest(&p.large, 0) {
+	if p.count >= maxUploads && !p.endStalest(p.stalerQueue(), 0) {
 		return false
 	}
 	p.count++
 	return true
+}
+
+// stalerQueue needs the mutex.
+func (p *Pool) stalerQueue() *list.List {
+	small, large := p.small.Front(), p.large.Front()
+	if small == nil || large != nil && large.Value.(*Body).moved.Before(small.Value.(*Body).moved) {
+		return &p.large
+	}
+	return &p.small
 }
 
 // endStalest needs the mutex.

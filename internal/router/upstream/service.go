@@ -121,6 +121,11 @@ func (s *Service) Pick(wish Wish) *Endpoint {
 	return chosen
 }
 
+// HasOther reports whether one is in besides those given.
+func (s *Service) HasOther(than *Endpoint, tried []*Endpoint) bool {
+	return slices.ContainsFunc(s.Endpoints(), func(e *Endpoint) bool { return e != than && !e.isOut() && !slices.Contains(tried, e) })
+}
+
 // Answering returns an endpoint that is in, or nil.
 func (s *Service) Answering() *Endpoint {
 	for _, e := range s.Endpoints() {

@@ -9,14 +9,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/router/upstream"
 	"github.com/llmkube/llmkube/internal/status"
 )
 
-const askTimeout = time.Second
+const (
+	askTimeout = time.Second
+	// barTime is how long a member that may not be scaled counts as having left the pool, which is the usual cause.
+	barTime = 10 * time.Second
+)
 
 // Member is the Starter of one service in a Pool.
 type Member struct {
@@ -27,6 +33,8 @@ type Member struct {
 	servers *upstream.Service
 	// used is set by every request that is sent.
 	used atomic.Bool
+	// servedIn is the start of the last turn in which it was ready. Both are in Unix nanoseconds.
+	servedIn, barredAt atomic.Int64
 
 	// The rest belongs to the pool's loop.
 	last    sight
@@ -38,7 +46,7 @@ type Member struct {
 func (m *Member) Use() (bool, func()) {
 	done := m.count(&m.users)
 	shared := m.pool.shared.Load()
-	open := shared == nil || shared.Version == 0 || shared.Holder == m.name
+	open := shared == nil || shared.Version == 0 || shared.Holder == m.name || m.isBarred()
 	if open {
 		m.used.Store(true)
 	}
@@ -50,10 +58,30 @@ func (m *Member) Failure(since time.Time) string {
 	if shared := m.pool.shared.Load(); shared != nil && shared.Failed[m.name].At.After(since.Add(-refusalTime)) {
 		return "it could not be started: " + shared.Failed[m.name].Cause
 	}
-	if m.pool.failedAt.Load() > since.UnixNano() {
+	if m.pool.failedAt.Load() > since.UnixNano() || m.isBarred() {
 		return "its pool cannot swap; the router's log has the cause"
 	}
 	return ""
+}
+
+func (m *Member) isBarred() bool { return time.Since(time.Unix(0, m.barredAt.Load())) < barTime }
+
+func (m *Member) scale(ctx context.Context, replicas int32) error {
+	err := m.pool.rescale(ctx, m.name, func(*autoscalingv1.Scale) int32 { return replicas })
+	if apierrors.IsForbidden(err) {
+		m.barredAt.Store(time.Now().UnixNano())
+		m.pool.OnChange()
+		return barredError{err}
+	} else if err == nil {
+		m.barredAt.Store(0)
+	}
+	return err
+}
+
+// HasServed reports whether it has the turn and has been ready in it, so that a wait is for a restart and not for a swap.
+func (m *Member) HasServed() bool {
+	shared := m.pool.shared.Load()
+	return shared != nil && shared.Holder == m.name && m.servedIn.Load() == shared.Since.UnixNano()
 }
 
 // Obstacle says what a request for the member waits for.
@@ -109,13 +137,16 @@ func (m *Member) traffic(ctx context.Context) (total status.Traffic) {
 
 // look sees its pods, and asks them for their work if the last answer is older than some time.
 func (m *Member) look(ctx context.Context, pods []*corev1.Pod, maxAge time.Duration) sight {
-	seen := sight{waiting: m.waiters.Load() > 0, idleSince: m.last.idleSince}
+	if m.isBarred() {
+		return sight{}
+	}
+	seen := sight{waiting: m.waiters.Load() > 0, inUse: m.users.Load() > 0, idleSince: m.last.idleSince}
 	for _, pod := range pods {
 		if pod.Labels[v1alpha1.LabelService] != m.name || status.HasEnded(pod) {
 			continue
 		}
 		if seen.present = true; pod.DeletionTimestamp == nil {
-			seen.live, seen.readySince, seen.failure = true, readySince(pod), failureOf(pod)
+			seen.live, seen.placed, seen.readySince, seen.failure = true, pod.Spec.NodeName != "", readySince(pod), failureOf(pod)
 		}
 	}
 	if seen.failure != "" {

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -49,8 +48,8 @@ type Pool struct {
 	pods     atomic.Pointer[[]*corev1.Pod]
 	failedAt atomic.Int64
 
-	lastMove move
-	movedAt  time.Time
+	lastMove                     move
+	started, movedAt, emptySince time.Time
 }
 
 // stored is the turns at one version of the Lease.
@@ -64,11 +63,11 @@ type stored struct {
 func NewPool(surroundings Surroundings, name string, config v1alpha1.RouterPool) *Pool {
 	return &Pool{
 		Surroundings: surroundings, name: name, router: rand.Text()[:8], config: config, bell: pause.NewBell(),
-		swapping: surroundings.Checks.Condition("the pool " + name),
+		swapping: surroundings.Checks.Condition("the pool " + name), started: time.Now(),
 	}
 }
 
-// Join must be called for each member before the pool runs.
+// Join must be called for each member, in order, before the pool runs.
 func (p *Pool) Join(name string, probe v1alpha1.IdleProbe, servers *upstream.Service) *Member {
 	member := &Member{demand: demand{bell: p.bell}, pool: p, name: name, probe: probe, servers: servers}
 	p.members = append(p.members, member)
@@ -114,8 +113,14 @@ func (p *Pool) learn(lease *coordinationv1.Lease) {
 
 var errNewerTurns = errors.New("its Lease was written by a newer llmkube")
 
+// barredError is a refusal to scale one member, which is no reason to fail the requests for the others.
+type barredError struct{ error }
+
 func (p *Pool) fail(err error) {
 	remedy := cluster.Remedy(err, "of each member")
+	if barred, isBarred := errors.AsType[barredError](err); isBarred {
+		remedy = cluster.Remedy(barred.error, "")
+	}
 	if errors.Is(err, errNewerTurns) {
 		remedy = "give all routers the same image"
 	}
@@ -164,8 +169,9 @@ func (p *Pool) isSettled(t table) bool {
 }
 
 func (p *Pool) look(ctx context.Context, shared *stored, pods []*corev1.Pod) table {
-	t := table{RouterPool: p.config, turns: shared.turns, router: p.router, members: map[string]sight{}}
+	t := table{RouterPool: p.config, turns: shared.turns, router: p.router, started: p.started, members: map[string]sight{}}
 	contested := len(t.Queue) > 0 || slices.ContainsFunc(p.members, func(m *Member) bool { return m.waiters.Load() > 0 })
+	empty := true
 	for _, m := range p.members {
 		maxAge := time.Duration(math.MaxInt64)
 		if contested || m.name != t.Holder {
@@ -173,9 +179,19 @@ func (p *Pool) look(ctx context.Context, shared *stored, pods []*corev1.Pod) tab
 		} else if p.config.ReclaimAfter.Duration > 0 && m.name != p.config.Default {
 			maxAge = p.reclaimPoll() / 2
 		}
-		t.members[m.name] = m.look(ctx, pods, maxAge)
+		seen := m.look(ctx, pods, maxAge)
+		if m.name == t.Holder && !seen.readySince.IsZero() {
+			m.servedIn.Store(t.Since.UnixNano())
+		}
+		t.members[m.name], empty = seen, empty && !seen.placed && seen.present == seen.live
 	}
 	t.now = time.Now().UTC().Truncate(time.Millisecond)
+	if !empty {
+		p.emptySince = time.Time{}
+	} else if p.emptySince.IsZero() {
+		p.emptySince = t.now
+	}
+	t.emptySince = p.emptySince
 	return t
 }
 
@@ -212,14 +228,14 @@ func (p *Pool) step(ctx context.Context, shared *stored, t table) error {
 
 func (p *Pool) move(ctx context.Context, wanted move) error {
 	// One that has a count and no pod yet would start beside it.
-	for _, other := range p.config.Members {
-		if wanted.replicas > 0 && other != wanted.member {
-			if err := p.rescale(ctx, other, func(*autoscalingv1.Scale) int32 { return 0 }); err != nil && !apierrors.IsNotFound(err) {
+	for _, other := range p.members {
+		if wanted.replicas > 0 && other.name != wanted.member {
+			if err := other.scale(ctx, 0); err != nil && !apierrors.IsNotFound(err) && !other.isBarred() {
 				return err
 			}
 		}
 	}
-	return p.rescale(ctx, wanted.member, func(*autoscalingv1.Scale) int32 { return wanted.replicas })
+	return p.members[slices.Index(p.config.Members, wanted.member)].scale(ctx, wanted.replicas)
 }
 
 // store fails with a conflict if another router has written in between.

@@ -109,7 +109,10 @@ func (s *Sleeper) claim(outer context.Context, starting bool) (awake bool) {
 	switch {
 	case err != nil:
 		fail("scale", s.scaling, err, cluster.Remedy(err, s.service))
-		awake = starting
+		// Anything else may pass while the requests wait.
+		if starting || !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) && !apierrors.IsNotFound(err) {
+			return starting
+		}
 	case lost:
 		fail("start", s.starting, errScaledDown, "see llmkube status for the service "+s.service)
 	default:

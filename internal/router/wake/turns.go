@@ -14,6 +14,8 @@ const (
 	ticketLife = 10 * time.Second
 	// shortestTurn is for a member that is busy.
 	shortestTurn = 2 * time.Second
+	// placingTime is for a member whose pod finds no place though the others have gone, if another waits.
+	placingTime = 15 * time.Second
 	// A member that fails keeps its turn for the first time if another waits, and otherwise for the second, in which a rollback may come.
 	failureGrace, failurePatience = 3 * time.Second, 45 * time.Second
 	// After that, its requests are refused for the first time, and it is not warmed for the second.
@@ -25,8 +27,10 @@ type turns struct {
 	// Version is 0 for a pool that no router has seen.
 	Version int `json:"version"`
 	// Holder is the one member that gets requests, or "". All others are stopped once they are idle.
-	Holder string             `json:"holder,omitempty"`
-	Since  time.Time          `json:"since,omitzero"`
+	Holder string    `json:"holder,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
+	// Asked is set once a request has waited for the holder in this turn.
+	Asked  bool               `json:"asked,omitempty"`
 	Queue  []ticket           `json:"queue,omitempty"`
 	Failed map[string]failure `json:"failed,omitempty"`
 }
@@ -45,13 +49,13 @@ type failure struct {
 
 // sight is what one router sees of a member.
 type sight struct {
-	// present is set while it has any pod, and live while one of those is not stopping.
-	present, live bool
+	// present is set while it has any pod, live while one of those is not stopping, and placed once that one has a node.
+	present, live, placed bool
 	// readySince and failingSince are zero unless it is so.
 	readySince, failingSince time.Time
 	failure                  string
-	// waiting is set if this router holds requests for it.
-	waiting bool
+	// waiting is set if this router holds requests for it, and inUse if it has sent it some that have not ended.
+	waiting, inUse bool
 	// idleSince is zero unless it is known to have no request.
 	idleSince time.Time
 }
@@ -60,9 +64,10 @@ type sight struct {
 type table struct {
 	v1alpha1.RouterPool
 	turns
-	router  string
-	now     time.Time
-	members map[string]sight
+	router string
+	// started is when the router did, and emptySince is zero unless no member has a pod on a node.
+	now, started, emptySince time.Time
+	members                  map[string]sight
 }
 
 // next returns the turns as they should be. It is the one decision of a pool, and any router may take it.
@@ -73,7 +78,8 @@ func (t table) next() turns {
 		t.Version = turnsVersion
 		t.pass(t.incumbent())
 	}
-	if !slices.Contains(t.Members, t.Holder) {
+	// While routers are replaced, their lists differ. Only a turn from before this one's time is that of a member that has left.
+	if !slices.Contains(t.Members, t.Holder) && t.Since.Before(t.started) {
 		t.pass("")
 	}
 	holder, rival := t.members[t.Holder], t.rival()
@@ -93,6 +99,7 @@ func (t table) next() turns {
 	case len(t.Queue) == 0 && (t.Holder == "" || idleLong) && !defaultFailed:
 		t.pass(t.Default)
 	}
+	t.Asked = t.Asked || t.isAwaited()
 	return t.turns
 }
 
@@ -101,11 +108,11 @@ func (t *table) pass(member string) {
 		return
 	}
 	// What still waits for the last holder goes to the end of the line.
-	slices.SortStableFunc(t.Queue, func(a, b ticket) int { return t.holds(a) - t.holds(b) })
-	t.Holder, t.Since = member, t.now
+	slices.SortStableFunc(t.Queue, func(a, b ticket) int { return t.rank(a) - t.rank(b) })
+	t.Holder, t.Since, t.Asked = member, t.now, false
 }
 
-func (t *table) holds(waiting ticket) int {
+func (t *table) rank(waiting ticket) int {
 	if waiting.Member == t.Holder {
 		return 1
 	}
@@ -121,7 +128,7 @@ func (t *table) queue() []ticket {
 		if waiting.Router == t.router {
 			return !wants(waiting.Member)
 		}
-		return t.now.After(waiting.Until) || !slices.Contains(t.Members, waiting.Member)
+		return t.now.After(waiting.Until)
 	})
 	for _, member := range t.Members {
 		i := slices.IndexFunc(queue, func(waiting ticket) bool { return waiting.Member == member && waiting.Router == t.router })
@@ -154,11 +161,27 @@ func (t *table) rival() string {
 	return ""
 }
 
+func (t *table) isAwaited() bool {
+	return slices.ContainsFunc(t.Queue, func(waiting ticket) bool { return waiting.Member == t.Holder })
+}
+
+// loadingTime is how long a holder that is not ready keeps another waiting.
+func (t *table) loadingTime() time.Duration {
+	switch {
+	case t.isAwaited() && !t.emptySince.IsZero() && t.now.Sub(t.emptySince) > placingTime:
+		return placingTime
+	case t.isAwaited():
+		return t.SwapBudget.Duration
+	case t.Asked && t.members[t.Holder].placed:
+		return t.SwapBudget.Duration / 2 // A client whose time limit is shorter than the load will ask again.
+	}
+	return 0
+}
+
 func (t *table) hasHadItsTurn() bool {
-	holder := t.members[t.Holder]
-	awaited := slices.ContainsFunc(t.Queue, func(waiting ticket) bool { return waiting.Member == t.Holder })
+	holder, awaited := t.members[t.Holder], t.isAwaited()
 	if holder.readySince.IsZero() {
-		return !awaited || t.now.Sub(t.Since) > t.SwapBudget.Duration
+		return t.loadingTime() == 0 || t.now.Sub(t.Since) > t.loadingTime()
 	}
 	// It may be busy for as long as the swap took, so that at most half of the time goes to swaps.
 	longest := max(t.SwapBudget.Duration/time.Duration(2*len(t.Members)), shortestTurn)
@@ -181,10 +204,10 @@ func (t *table) move() (_ move, due bool) {
 		if member == t.Holder {
 			continue
 		}
-		if other.live && (other.readySince.IsZero() || !other.idleSince.IsZero()) {
+		if other.live && !other.inUse && (other.readySince.IsZero() || !other.idleSince.IsZero()) {
 			return move{member, 0}, true
 		}
 		vacant = vacant && !other.present
 	}
-	return move{t.Holder, 1}, vacant && t.Holder != "" && !t.members[t.Holder].live
+	return move{t.Holder, 1}, vacant && slices.Contains(t.Members, t.Holder) && !t.members[t.Holder].live
 }

@@ -24,10 +24,15 @@ func see(member string, change func(*sight)) fact {
 }
 
 func loading(member string) fact {
+	return see(member, func(s *sight) { s.present, s.live, s.placed = true, true, true })
+}
+func pending(member string) fact {
 	return see(member, func(s *sight) { s.present, s.live = true, true })
 }
-func leaving(member string) fact { return see(member, func(s *sight) { s.present = true }) }
-func wanted(member string) fact  { return see(member, func(s *sight) { s.waiting = true }) }
+func emptyFor(seconds int) fact    { return func(t *table) { t.emptySince = ago(seconds) } }
+func answering(member string) fact { return see(member, func(s *sight) { s.inUse = true }) }
+func leaving(member string) fact   { return see(member, func(s *sight) { s.present = true }) }
+func wanted(member string) fact    { return see(member, func(s *sight) { s.waiting = true }) }
 
 func busy(member string, readyFor int) fact {
 	return see(member, func(s *sight) { s.present, s.live, s.readySince = true, true, ago(readyFor) })
@@ -53,6 +58,7 @@ func failed(member string, seconds int) fact {
 	return func(t *table) { t.Failed = map[string]failure{member: {At: ago(seconds)}} }
 }
 
+func asked(t *table)    { t.Asked = true }
 func unseen(t *table)   { t.turns = turns{} }
 func defaultC(t *table) { t.Default = "c" }
 func reclaims(t *table) { t.ReclaimAfter.Duration = 30 * time.Second }
@@ -82,6 +88,12 @@ func TestTurns(t *testing.T) {
 		{"a swap that nobody waits for is called off", []fact{holder("b", 5), busy("a", 99), wanted("a")}, "a [a] -"},
 		{"a load that is waited for goes on", []fact{loading("a"), wanted("a"), wanted("b")}, "a [a b] -"},
 		{"but not past the budget", []fact{holder("a", 301), loading("a"), wanted("a"), wanted("b")}, "b [b a] a=0"},
+		{"one whose client has hung up goes on too", []fact{asked, loading("a"), wanted("b")}, "a [b] -"},
+		{"for half as long", []fact{holder("a", 151), asked, loading("a"), wanted("b")}, "b [b] a=0"},
+		{"one that was only warmed does not", []fact{loading("a"), wanted("b")}, "b [b] a=0"},
+		{"a pod gets time to find a place", []fact{pending("a"), emptyFor(14), wanted("a"), wanted("b")}, "a [a b] -"},
+		{"and then lets others go first", []fact{pending("a"), emptyFor(16), wanted("a"), wanted("b")}, "b [b a] a=0"},
+		{"one that turns unready in an answer is not stopped", []fact{holder("b", 1), loading("a"), answering("a"), wanted("b")}, "b [b] -"},
 
 		{"a crash may be rolled back", []fact{failing(10), wanted("a")}, "a [a] -"},
 		{"unless another waits", []fact{failing(10), wanted("a"), wanted("b")}, "b [b] a=0"},
@@ -93,11 +105,14 @@ func TestTurns(t *testing.T) {
 		{"reclaim waits", []fact{reclaims, defaultC, idle("a", 29)}, "a [] -"},
 		{"and goes back", []fact{reclaims, defaultC, idle("a", 30)}, "c [] a=0"},
 		{"or down", []fact{reclaims, idle("a", 30)}, " [] a=0"},
-		{"a member that has left", []fact{holder("gone", 5), wanted("b")}, "b [b] b=1"},
+		{"a member that has left", []fact{holder("gone", 50), defaultC}, "c [] c=1"},
+		{"one that only a newer router knows gets its turn", []fact{idle("a", 0), queued("new", 5)}, "new [new] a=0"},
+		{"and keeps it", []fact{holder("new", 5), defaultC}, "new [] -"},
+		{"until another is asked for", []fact{holder("new", 5), wanted("b")}, "b [b] b=1"},
 	} {
 		pool := table{
 			RouterPool: v1alpha1.RouterPool{Members: []string{"a", "b", "c"}}, turns: turns{Version: 1, Holder: "a", Since: ago(60)},
-			router: "this", now: now, members: map[string]sight{},
+			router: "this", now: now, started: ago(30), members: map[string]sight{},
 		}
 		pool.SwapBudget.Duration = 300 * time.Second
 		for _, fact := range c.facts {

@@ -1,12 +1,10 @@
-package scaling
+package room
 
 import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
@@ -16,18 +14,12 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// idler is a service that could give up its GPUs.
-type idler struct {
-	deployment *appsv1.Deployment
-	floor      int32
-	since      time.Time
-	pods       []corev1.Pod
-}
-
 // surroundings say where a pod can run.
 type surroundings struct {
 	// nodes lacks those that may not be read.
 	nodes map[string]*corev1.Node
+	// free is what no pod has asked for, on those nodes whose pods may be read.
+	free map[string]corev1.ResourceList
 	// volumes holds where each of its own can be reached from.
 	volumes []*corev1.NodeSelector
 }
@@ -38,18 +30,30 @@ func requestsOf(pod *corev1.Pod) corev1.ResourceList {
 
 func priorityOf(pod *corev1.Pod) int32 { return ptr.Deref(pod.Spec.Priority, 0) }
 
-// choose returns the fewest idlers whose end lets a pod be placed, the least important first, or nil.
-func (s surroundings) choose(pod *corev1.Pod, idlers []idler) (best []idler) {
-	idlers = slices.DeleteFunc(slices.Clone(idlers), func(idle idler) bool {
-		return len(idle.pods) <= int(idle.floor) || priorityOf(&idle.pods[0]) > priorityOf(pod)
+// subtract drops what is used up.
+func subtract(from, amounts corev1.ResourceList) (changed bool) {
+	for name, amount := range amounts {
+		if rest, listed := from[name]; listed {
+			rest.Sub(amount)
+			if from[name], changed = rest, true; rest.Sign() <= 0 {
+				delete(from, name)
+			}
+		}
+	}
+	return changed
+}
+
+func (s surroundings) choose(pod *corev1.Pod, holders []Holder) (best []Holder) {
+	holders = slices.DeleteFunc(slices.Clone(holders), func(idle Holder) bool {
+		return len(idle.pods) <= int(idle.Floor) || priorityOf(&idle.pods[0]) > priorityOf(pod)
 	})
-	slices.SortFunc(idlers, func(a, b idler) int {
-		return cmp.Or(cmp.Compare(priorityOf(&a.pods[0]), priorityOf(&b.pods[0])), a.since.Compare(b.since))
+	slices.SortFunc(holders, func(a, b Holder) int {
+		return cmp.Or(cmp.Compare(priorityOf(&a.pods[0]), priorityOf(&b.pods[0])), a.IdleSince.Compare(b.IdleSince))
 	})
-	for i, first := range idlers {
+	for i, first := range holders {
 		for j := range first.pods {
 			if held := &first.pods[j]; s.admits(pod, held) {
-				if enough := enoughOn(held.Spec.NodeName, pod, idlers[i:]); enough != nil && (best == nil || len(enough) < len(best)) {
+				if enough := s.enoughOn(held.Spec.NodeName, pod, holders[i:]); enough != nil && (best == nil || len(enough) < len(best)) {
 					best = enough
 				}
 			}
@@ -58,22 +62,19 @@ func (s surroundings) choose(pod *corev1.Pod, idlers []idler) (best []idler) {
 	return best
 }
 
-// enoughOn returns as many idlers as it takes to free what a pod lacks on one node, or nil.
-func enoughOn(node string, pod *corev1.Pod, idlers []idler) (chosen []idler) {
+// enoughOn returns as many holders as it takes to free what a pod lacks on one node, or nil.
+func (s surroundings) enoughOn(node string, pod *corev1.Pod, holders []Holder) (chosen []Holder) {
 	lacking := lackOf(pod)
-	for _, idle := range idlers {
+	if free, known := s.free[node]; known {
+		lacking = requestsOf(pod)
+		subtract(lacking, free)
+	}
+	for _, idle := range holders {
 		there := slices.DeleteFunc(slices.Clone(idle.pods), func(held corev1.Pod) bool { return held.Spec.NodeName != node })
 		// Kubernetes picks the pods that stay, and they may be these.
 		helps := false
-		for _, held := range there[min(int(idle.floor), len(there)):] {
-			for name, freed := range requestsOf(&held) {
-				if needed, lacks := lacking[name]; lacks {
-					needed.Sub(freed)
-					if lacking[name], helps = needed, true; needed.Sign() <= 0 {
-						delete(lacking, name)
-					}
-				}
-			}
+		for _, held := range there[min(int(idle.Floor), len(there)):] {
+			helps = subtract(lacking, requestsOf(&held)) || helps
 		}
 		if helps {
 			chosen = append(chosen, idle)
