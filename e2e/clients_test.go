@@ -67,7 +67,7 @@ func TestEveryAPIIsAnsweredAndCounted(t *testing.T) {
 	must(t, err)
 	prompt := completion.Usage.PromptTokens
 	r.wantCounted("/v1/chat/completions", prompt, 8)
-	streamed, err := r.streamChat(ctx, chatOf("chat", 9))
+	streamed, err := r.streamChat(ctx, chatOf("chat", 9), toTheEnd)
 	must(t, err)
 	want(t, "the usage that nobody asked for", streamed.Usage.TotalTokens, 0)
 	r.wantCounted("/v1/chat/completions", prompt, 9)
@@ -75,7 +75,7 @@ func TestEveryAPIIsAnsweredAndCounted(t *testing.T) {
 	message, err := r.anthropic.Messages.New(ctx, messageOf("chat", 8), anthropicToTheEnd)
 	must(t, err)
 	r.wantCounted("/v1/messages", prompt, message.Usage.OutputTokens)
-	whole, err := r.streamMessage(ctx, messageOf("chat", 9))
+	whole, err := r.streamMessage(ctx, messageOf("chat", 9), anthropicToTheEnd)
 	must(t, err)
 	r.wantCounted("/v1/messages", prompt, whole.Usage.OutputTokens)
 	count, err := r.anthropic.Messages.CountTokens(ctx, anthropic.MessageCountTokensParams{Model: "chat", Messages: messageOf("", 0).Messages})
@@ -124,7 +124,7 @@ func TestFailureOfOneRequestIsItsOwn(t *testing.T) {
 	}
 	_, err := r.openai.Chat.Completions.New(ctx, image)
 	wantRefusal(err, "image input is not supported")
-	_, err = r.streamChat(ctx, long)
+	_, err = r.streamChat(ctx, long, toTheEnd)
 	wantRefusal(err, "400 exceed_context_size_error")
 	_, err = r.openai.Embeddings.New(ctx, openai.EmbeddingNewParams{Model: "chat", Input: openai.EmbeddingNewParamsInputUnion{OfString: openai.String("hi")}})
 	wantRefusal(err, "501 not_supported_error")

@@ -53,9 +53,9 @@ func messageOf(model string, tokens int64) anthropic.MessageNewParams {
 	}
 }
 
-func (s *sdk) streamChat(ctx context.Context, chat openai.ChatCompletionNewParams) (openai.ChatCompletion, error) {
+func (s *sdk) streamChat(ctx context.Context, chat openai.ChatCompletionNewParams, how ...option.RequestOption) (openai.ChatCompletion, error) {
 	var whole openai.ChatCompletionAccumulator
-	stream := s.openai.Chat.Completions.NewStreaming(ctx, chat, toTheEnd)
+	stream := s.openai.Chat.Completions.NewStreaming(ctx, chat, how...)
 	defer stream.Close()
 	for stream.Next() {
 		whole.AddChunk(stream.Current())
@@ -66,8 +66,10 @@ func (s *sdk) streamChat(ctx context.Context, chat openai.ChatCompletionNewParam
 	return whole.ChatCompletion, stream.Err()
 }
 
-func (s *sdk) streamMessage(ctx context.Context, message anthropic.MessageNewParams) (whole anthropic.Message, _ error) {
-	stream := s.anthropic.Messages.NewStreaming(ctx, message, anthropicToTheEnd)
+func (s *sdk) streamMessage(
+	ctx context.Context, message anthropic.MessageNewParams, how ...anthropicoption.RequestOption,
+) (whole anthropic.Message, _ error) {
+	stream := s.anthropic.Messages.NewStreaming(ctx, message, how...)
 	defer stream.Close()
 	for stream.Next() {
 		if err := whole.Accumulate(stream.Current()); err != nil {
@@ -84,11 +86,11 @@ func (s *sdk) streamMessage(ctx context.Context, message anthropic.MessageNewPar
 func (s *sdk) ask(ctx context.Context, turn int, model string, tokens int64) (err error) {
 	switch turn % 4 {
 	case 0:
-		_, err = s.streamChat(ctx, chatOf(model, tokens))
+		_, err = s.streamChat(ctx, chatOf(model, tokens), toTheEnd)
 	case 1:
 		_, err = s.openai.Chat.Completions.New(ctx, chatOf(model, tokens), toTheEnd)
 	case 2:
-		_, err = s.streamMessage(ctx, messageOf(model, tokens))
+		_, err = s.streamMessage(ctx, messageOf(model, tokens), anthropicToTheEnd)
 	default:
 		_, err = s.anthropic.Messages.New(ctx, messageOf(model, tokens), anthropicToTheEnd)
 	}

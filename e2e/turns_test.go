@@ -57,6 +57,8 @@ func TestSleepersTakeTurnsBeforeTheirTime(t *testing.T) {
 	if w.ready("b") {
 		first, second = second, first
 	}
+	// A change to the one that waits does not wait for the GPU.
+	w.apply(pair(first, w.model+onGPU, service) + pair(second, w.model+onGPU, service+", parallelSlots: 1") + front("", "a", "b"))
 	address := w.frontAddress()
 	busy := newCrowd(t, address).join(1, first, 1, 500*time.Millisecond)
 	start(t, exec.Command(binary, "watch", "--from-cluster", "-n", w.Name))

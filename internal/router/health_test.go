@@ -140,9 +140,9 @@ func TestAWakeThatCannotWorkIsLogged(t *testing.T) {
 			asleep := config(t, at(newProvider(t, loading))+`, "sleep": {"ttl": "1m", "awake": 1}`, newProvider(t, healthy).url, "")
 			r := observe(t, router.Options{Config: asleep, Cluster: access}, &testcluster.Log{})
 			r.wantDegraded("scaling a", remedy) // before any client asks
-			if answer := r.ask(`{"model": "a"}`); !strings.Contains(answer, "wake_failed") {
-				t.Error("got", answer)
-			}
+			// Only an outage of the API server may pass, so only then does the request wait.
+			says := map[bool]string{true: "cannot wake it; its log has the cause, after", false: "wake_failed"}
+			want(t, r.ask(`{"model": "a"}`), says[remedy == "reach the API server"])
 			r.wantDegraded("scaling a", remedy)
 			if answer := r.ask(`{"model": "b"}`); !strings.HasPrefix(answer, "200 b") {
 				t.Error("got", answer)

@@ -96,8 +96,8 @@ func (r *Router) beginHold(q *request, b *backend) (*hold, *protocol.Error) {
 
 func (b *backend) obstacle() string {
 	why, _ := b.service.servers.Trouble()
-	if member := b.service.member; member != nil {
-		return cmp.Or(member.Obstacle(), why)
+	if starter := b.service.starter; starter != nil {
+		return cmp.Or(starter.Obstacle(), why)
 	}
 	return why
 }

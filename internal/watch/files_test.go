@@ -90,7 +90,7 @@ func TestKindsThatAppearLaterArePickedUp(t *testing.T) {
 	late := secondServer(t)
 	resources := &world{Space: late.Space(t)}
 	files := &world{Space: late.Space(t), dir: t.TempDir()}
-	files.save("a.yaml", pair("a", "")+spec("ModelPool", "p", "a: b"))
+	files.save("a.yaml", pair("a", "")+spec("ModelPool", "p", "members: [{inferenceServiceRef: {name: a}}]"))
 	fromResources, fromFiles := resources.start(), files.start()
 	fromResources.awaitLog("waiting for the CRDs")
 	fromFiles.awaitLog("has no kind ModelPool")
@@ -99,9 +99,6 @@ func TestKindsThatAppearLaterArePickedUp(t *testing.T) {
 	want(t, "success is stamped", fromFiles.lastSuccess()+fromResources.lastSuccess(), 0)
 
 	installCRDs(t, late)
-	files.CreateAs("admin", `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: modelpools.inference.llmkube.dev}, spec: {
-		group: inference.llmkube.dev, scope: Namespaced, names: {kind: ModelPool, plural: modelpools}, versions: [{name: v1alpha1, served: true, storage: true,
-		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
 	resources.CreateAs("user", pair("chat", ""))
 	resources.awaitArgument("chat", "--model")
 	fromFiles.awaitLog(`object="ModelPool`)

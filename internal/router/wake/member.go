@@ -84,7 +84,7 @@ func (m *Member) HasServed() bool {
 	return shared != nil && shared.Holder == m.name && m.servedIn.Load() == shared.Since.UnixNano()
 }
 
-// Obstacle says what a request for the member waits for.
+// Obstacle is that of Starter.
 func (m *Member) Obstacle() string {
 	for _, other := range m.pool.members {
 		if other != m && other.servers.Answering() != nil {

@@ -59,6 +59,14 @@ func (s *Sleeper) Failure(since time.Time) string {
 	return ""
 }
 
+// Obstacle is that of Starter.
+func (s *Sleeper) Obstacle() string {
+	if s.scaling.Failing() {
+		return "the router cannot wake it; its log has the cause"
+	}
+	return ""
+}
+
 // Run works until the context ends.
 func (s *Sleeper) Run(ctx context.Context) {
 	// A model that is idle for 10 s gives up its GPU, so a claim must be renewed well within that.

@@ -25,6 +25,8 @@ type Starter interface {
 	Await() (done func())
 	// Failure says why a wait that began at some time is in vain, or is "".
 	Failure(since time.Time) string
+	// Obstacle says what a request waits for, or is "" if that is only a pod.
+	Obstacle() string
 }
 
 // Surroundings are what the starters of one router share.
