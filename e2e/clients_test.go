@@ -108,6 +108,7 @@ func TestEveryAPIIsAnsweredAndCounted(t *testing.T) {
 func TestFailureOfOneRequestIsItsOwn(t *testing.T) {
 	t.Parallel()
 	r, ctx := newLocalRouter(t, "contextSize: 512", ""), t.Context()
+	atTheStart := strings.Count(r.log.String(), "degraded") // The server may have been loading.
 	image, long := chatOf("chat", 1), chatOf("chat", 1)
 	image.Messages[0] = openai.UserMessage([]openai.ChatCompletionContentPartUnionParam{
 		openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: "data:image/png;base64,AAAA"}),
@@ -131,7 +132,7 @@ func TestFailureOfOneRequestIsItsOwn(t *testing.T) {
 
 	_, err = r.anthropic.Messages.New(ctx, messageOf("nobody", 1), anthropicoption.WithQuery("beta", "true"))
 	wantText(t, fmt.Sprint(err), "404", `"type":"not_found_error"`)
-	want(t, "it is degraded", strings.Contains(r.log.String(), "degraded"), false)
+	want(t, "lines that say degraded", strings.Count(r.log.String(), "degraded"), atTheStart)
 }
 
 func TestHangingUpIsCharged(t *testing.T) {

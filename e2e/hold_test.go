@@ -15,6 +15,7 @@ import (
 
 	"github.com/openai/openai-go/v3"
 
+	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/testcluster"
 )
 
@@ -36,7 +37,7 @@ func (w *world) frontAddress() string {
 }
 
 func (w *world) frontLog() string {
-	return succeed(w.T, "", "kubectl", "-n", w.Name, "logs", "deployment/front-router-proxy", "--all-pods", "--prefix=false", "--tail=-1")
+	return succeed(w.T, "", "kubectl", "-n", w.Name, "logs", "-l", v1alpha1.LabelService+"=front-router-proxy", "--tail=-1")
 }
 
 func TestNoChangeFailsARequest(t *testing.T) {
@@ -120,14 +121,17 @@ func TestTwoPodsKeepTheirConversationsAndLoseOnlyTheirOwnStreams(t *testing.T) {
 	signalServer(t, "mortal", syscall.SIGKILL)
 	clients.awaitAnswers("chat", 24)
 	failures := clients.leave()
+	t.Log("failures:", failures)
 	var broken []audited
 	testcluster.Eventually(t, "the audit log has the failures", func() bool {
 		broken = slices.DeleteFunc(auditIn(w.frontLog()), func(entry audited) bool { return entry.Error == "" || entry.Endpoint == "" })
 		return len(broken) >= len(failures)
 	})
 	want(t, "more have failed than a pod has slots", len(failures) > 4, false)
-	for i, entry := range broken {
+	for _, entry := range broken {
 		want(t, "a failure", fmt.Sprint(entry.Status, entry.Endpoint), fmt.Sprint(200, broken[0].Endpoint))
-		wantText(t, fmt.Sprint(failures[min(i, len(failures)-1)]), "broke off")
+	}
+	for _, failure := range failures {
+		wantText(t, failure.Error(), "broke off")
 	}
 }

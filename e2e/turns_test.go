@@ -38,7 +38,7 @@ func TestPoolSharesOneGPU(t *testing.T) {
 	for _, name := range []string{"b", "c", "a"} {
 		clients.awaitAnswers(name, 1)
 	}
-	wantText(t, fmt.Sprint(newSDK(address, "client").ask(t.Context(), 1, "broken", 1)), "503", "llama-server exited with code 1")
+	wantText(t, fmt.Sprint(newSDK(address, "client").ask(t.Context(), 3, "broken", 1)), "503", "llama-server exited with code 1")
 	wantText(t, succeed(t, specs, binary, "apply", "-f", "-", "-n", w.Name), "no changes")
 	clients.wantNoFailure()
 	must(t, newSDK(address, "client").ask(t.Context(), 0, "b", 1))

@@ -51,16 +51,18 @@ func benchTurns(b *bench) {
 	await("the router answers", func() bool { _, ok := get(router + "/readyz"); return ok })
 
 	compare := func(what string, next func(run int) (model string)) {
-		var whole, own, added []float64
+		var whole, stops, starts, added []float64
 		for run := range 7 {
 			model := next(run)
-			took, pods := podsShare(core.Pods(namespace), func() {
+			took, share := podsShare(core.Pods(namespace), func() {
 				body := strings.NewReader(`{"model": "` + model + `", "prompt": "hi", "max_tokens": 1}`)
 				check(drain(http.Post(router+"/v1/completions", "application/json", body))) //nolint:bodyclose // drain closes it.
 			})
-			whole, own, added = append(whole, took.Seconds()), append(own, pods.Seconds()), append(added, (took-pods).Seconds())
+			whole, added = append(whole, took.Seconds()), append(added, (took-share.stopping-share.starting).Seconds())
+			stops, starts = append(stops, share.stopping.Seconds()), append(starts, share.starting.Seconds())
 		}
-		row(middle(added) < 0.5, what, fmt.Sprintf("%.2f s", middle(whole)), fmt.Sprintf("the pods' own %.2f s", middle(own)),
+		row(middle(added) < 0.5, what, fmt.Sprintf("%.2f s", middle(whole)),
+			fmt.Sprintf("the old pod's stop %.2f s, the new one's start %.2f s", middle(stops), middle(starts)),
 			fmt.Sprintf("%.2f s added", middle(added)), "< 0.5 s")
 	}
 	compare("a wake", func(int) string {
@@ -76,14 +78,16 @@ func benchTurns(b *bench) {
 	})
 }
 
+type podTimes struct{ stopping, starting time.Duration }
+
 // podsShare times some work, and the part of it in which a pod was stopping or starting.
-func podsShare(pods coreclient.PodInterface, work func()) (took, share time.Duration) {
+func podsShare(pods coreclient.PodInterface, work func()) (took time.Duration, share podTimes) {
 	now := must(pods.List(context.Background(), metav1.ListOptions{}))
 	changes := must(pods.Watch(context.Background(), metav1.ListOptions{ResourceVersion: now.ResourceVersion}))
 	defer changes.Stop()
-	result := make(chan time.Duration, 1)
+	result := make(chan podTimes, 1)
 	go func() {
-		var total time.Duration
+		var total podTimes
 		since := map[string]time.Time{}
 		for change := range changes.ResultChan() {
 			pod, isPod := change.Object.(*corev1.Pod)
@@ -92,7 +96,11 @@ func podsShare(pods coreclient.PodInterface, work func()) (took, share time.Dura
 			}
 			settled := change.Type == watch.Deleted || status.HasEnded(pod) || pod.DeletionTimestamp == nil && status.IsReady(pod)
 			if began, moving := since[pod.Name]; settled && moving {
-				total += time.Since(began)
+				if pod.DeletionTimestamp != nil {
+					total.stopping += time.Since(began)
+				} else {
+					total.starting += time.Since(began)
+				}
 				delete(since, pod.Name)
 			} else if !settled && !moving {
 				since[pod.Name] = time.Now()

@@ -35,6 +35,24 @@ func TestOnlyWholeEventsReachTheClient(t *testing.T) {
 	}
 }
 
+func TestHangingUpAtTheLastEventIsNoFailure(t *testing.T) {
+	for path, last := range map[string]string{
+		"/v1/chat/completions": "[DONE]", "/v1/messages": `{"type":"message_stop"}`, "/v1/responses": `{"type":"response.completed"}`,
+	} {
+		home := newProvider(t, streaming(func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, "data: ", last, "\n\n")
+			w.(http.Flusher).Flush()
+			<-r.Context().Done()
+		}))
+		r := serve(t, home, home, "", "defaultRoute: home")
+		response, hangUp := r.send(http.MethodPost, path, `{"stream": true}`) //nolint:bodyclose // hangUp closes it.
+		_, err := io.ReadFull(response.Body, make([]byte, len(token)+len(last)+8))
+		must(t, err)
+		hangUp()
+		want(t, r.audit(), `"status":200,"promptTokens"`)
+	}
+}
+
 // flaky breaks off its first answers before they are of any use.
 func flaky(t *testing.T, breaks int32, contentType, text string) *provider {
 	var seen atomic.Int32

@@ -95,8 +95,9 @@ func (r *relay) copyEvents() (clientGone bool, _ error) {
 	defer readers.Put(from)
 	defer from.Reset(nil)
 	hidesUsage := r.q.api.CountsOnRequest && !r.q.WantsUsage
-	for event := new(protocol.Event); ; {
-		if err := event.Next(from); errors.Is(err, io.EOF) && r.entry.Status != 0 {
+	// Clients hang up at the last event, and whatever fails after it has cost them nothing.
+	for event, whole := new(protocol.Event), false; ; {
+		if err := event.Next(from); err != nil && whole || errors.Is(err, io.EOF) && r.entry.Status != 0 {
 			return false, nil
 		} else if err != nil {
 			return false, err
@@ -107,8 +108,9 @@ func (r *relay) copyEvents() (clientGone bool, _ error) {
 		}
 		onlyOurs := r.entry.usage.Read(r.q.api.Dialect, data) && hidesUsage && !protocol.HasChoices(data)
 		if !onlyOurs && !r.write(*event) {
-			return true, nil
+			return !whole, nil
 		}
+		whole = whole || protocol.IsLast(r.q.api.Dialect, data)
 		if waiting, _ := from.Peek(from.Buffered()); r.entry.Status != 0 && !bytes.Contains(waiting, []byte("\n\n")) {
 			_ = flusher.Flush() // The next write fails too.
 		}

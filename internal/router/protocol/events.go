@@ -60,5 +60,17 @@ func (e Event) Data() (data []byte) {
 	return bytes.TrimSpace(data)
 }
 
+// IsLast tells the data of the event that ends an answer.
+func IsLast(dialect Dialect, data []byte) bool {
+	if dialect == OpenAI {
+		return string(data) == "[DONE]"
+	}
+	switch gjson.GetBytes(data, "type").Str {
+	case "message_stop", "response.completed", "response.incomplete", "response.failed":
+		return true
+	}
+	return false
+}
+
 // HasChoices tells the data of an event that holds more than usage.
 func HasChoices(data []byte) bool { return gjson.GetBytes(data, "choices.0").Exists() }
