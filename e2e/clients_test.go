@@ -56,7 +56,8 @@ func (r *localRouter) nextAudited() audited {
 func (r *localRouter) wantCounted(path string, prompt, completion int64) {
 	r.t.Helper()
 	got := r.nextAudited()
-	want(r.t, "the audit log", fmt.Sprint(got.Path, got.PromptTokens, got.CompletionTokens, got.Estimated), fmt.Sprint(path, prompt, completion, false))
+	want(r.t, "the audit log", fmt.Sprint(got.Path, got.PromptTokens, got.CompletionTokens, got.Estimated),
+		fmt.Sprint(path, prompt, completion, false))
 }
 
 func TestEveryAPIIsAnsweredAndCounted(t *testing.T) {
@@ -127,7 +128,8 @@ func TestFailureOfOneRequestIsItsOwn(t *testing.T) {
 	wantRefusal(err, "image input is not supported")
 	_, err = r.streamChat(ctx, long, toTheEnd)
 	wantRefusal(err, "400 exceed_context_size_error")
-	_, err = r.openai.Embeddings.New(ctx, openai.EmbeddingNewParams{Model: "chat", Input: openai.EmbeddingNewParamsInputUnion{OfString: openai.String("hi")}})
+	text := openai.EmbeddingNewParamsInputUnion{OfString: openai.String("hi")}
+	_, err = r.openai.Embeddings.New(ctx, openai.EmbeddingNewParams{Model: "chat", Input: text})
 	wantRefusal(err, "501 not_supported_error")
 
 	_, err = r.anthropic.Messages.New(ctx, messageOf("nobody", 1), anthropicoption.WithQuery("beta", "true"))

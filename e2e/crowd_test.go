@@ -49,11 +49,14 @@ func chatOf(model string, tokens int64) openai.ChatCompletionNewParams {
 
 func messageOf(model string, tokens int64) anthropic.MessageNewParams {
 	return anthropic.MessageNewParams{
-		Model: anthropic.Model(model), MaxTokens: tokens, Messages: []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock("hi"))},
+		Model: model, MaxTokens: tokens,
+		Messages: []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock("hi"))},
 	}
 }
 
-func (s *sdk) streamChat(ctx context.Context, chat openai.ChatCompletionNewParams, how ...option.RequestOption) (openai.ChatCompletion, error) {
+func (s *sdk) streamChat(ctx context.Context, chat openai.ChatCompletionNewParams,
+	how ...option.RequestOption,
+) (openai.ChatCompletion, error) {
 	var whole openai.ChatCompletionAccumulator
 	stream := s.openai.Chat.Completions.NewStreaming(ctx, chat, how...)
 	defer stream.Close()

@@ -99,8 +99,8 @@ func converse(t *testing.T, client *sdk, seed uint64, turns, hits *atomic.Int32)
 func TestTwoPodsKeepTheirConversationsAndLoseOnlyTheirOwnStreams(t *testing.T) {
 	w := newWorld(t)
 	must(t, loadImage())
-	w.apply(pair("chat", w.model, `renderRevision: 2, replicas: 2, contextSize: 8192, parallelSlots: 4, extraArgs: [--threads, "1", --alias, mortal]`) +
-		front("replicas: 2", "chat"))
+	const spec = `renderRevision: 2, replicas: 2, contextSize: 8192, parallelSlots: 4, extraArgs: [--threads, "1", --alias, mortal]`
+	w.apply(pair("chat", w.model, spec) + front("replicas: 2", "chat"))
 	address := w.frontAddress()
 	var turns, hits atomic.Int32
 	var talking sync.WaitGroup

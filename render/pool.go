@@ -113,7 +113,8 @@ func (s *server) checkSeat() {
 	refuse(orZero(s.spec.Replicas) > 1, "spec.replicas", "remove it; a member has one replica in its turn")
 	refuse(s.spec.Autoscaling != nil || s.scaledByOthers(), "spec.autoscaling", "remove the autoscaler")
 	refuse(s.spec.ScaleToZero != nil, "spec.scaleToZero", "use the pool's swapPolicy reclaim-down")
-	refuse(s.idleProbe() == nil, "spec.runtime", "name a path that answers 2xx only when idle in the annotation "+v1alpha1.AnnotationIdleEndpoint)
+	refuse(s.idleProbe() == nil, "spec.runtime",
+		"name a path that answers 2xx only when idle in the annotation "+v1alpha1.AnnotationIdleEndpoint)
 	idle(s.report, s.spec.Replicas != nil && *s.spec.Replicas <= 1, "spec.replicas", "in a ModelPool")
 }
 
@@ -127,7 +128,8 @@ func (f *fleet) checkPoolsAreAsked() {
 	}
 	for _, service := range f.input.Services {
 		if pool := f.poolOf(service); pool != nil && !asked[pool] {
-			f.problems.About(pool.Ref()).Warn("spec.members", "take turns only behind a router, and the input has none for them", "add a ModelRouter")
+			f.problems.About(pool.Ref()).
+				Warn("spec.members", "take turns only behind a router, and the input has none for them", "add a ModelRouter")
 		}
 	}
 }

@@ -44,7 +44,8 @@ func TestRouterChangesOnlyByRevisionOrNewField(t *testing.T) {
 		{"", "policy: {auth: {apiKeysSecretRef: {name: k}}}", 2, true}, {"", "policy: {cors: {origins: ['*']}}", 2, true},
 	} {
 		objects, _ := routerOf(pair(file, c.service) + front(c.router))
-		want(t, fmt.Sprint(c, ": the version"), strings.Contains(objects["ConfigMap"], fmt.Sprintf("router.json:{\n  \"version\": %d", c.version)), true)
+		version := fmt.Sprintf("router.json:{\n  \"version\": %d", c.version)
+		want(t, fmt.Sprint(c, ": the version"), strings.Contains(objects["ConfigMap"], version), true)
 		want(t, fmt.Sprint(c, ": it sees pods"), strings.Contains(objects["Role"], "endpointslices"), c.seesPods)
 	}
 }
@@ -86,7 +87,7 @@ func TestPoolProblems(t *testing.T) {
 		pair(file, "renderRevision: 2") + pool("p", ""):         "only behind a router",
 		member("") + pool("p", "") + pool("q", ""):              "is also a member of p",
 		member("") + pool("p", "default: t"):                    "spec.default is no member",
-		member("") + pool("p", "defualt: s"):                    "spec.defualt unknown field",
+		member("") + pool("p", "defaults: s"):                   "spec.defaults unknown field",
 		member("") + pool("p", "swapPolicy: reclaim"):           "needs a default",
 		member("") + pool("p", "swapBudget: -1s"):               "spec.swapBudget",
 		member("replicas: 2") + pool("p", ""):                   "spec.replicas does not go with the ModelPool p",

@@ -78,11 +78,13 @@ func (b *bench) router() {
 	for range 9 {
 		for _, address := range []string{ours, bare, nginx} {
 			await("a proxy answers", func() bool { _, ok := get("http://" + address + "/healthz"); return ok })
-			runs[address] = append(runs[address], throughput(32, time.Second, func(int) (*http.Response, error) { return chat(address, "m", false) }))
+			ask := func(int) (*http.Response, error) { return chat(address, "m", false) }
+			runs[address] = append(runs[address], throughput(32, time.Second, ask))
 		}
 	}
 	rate, bareRate, nginxRate := middle(runs[ours]), middle(runs[bare]), middle(runs[nginx])
-	row(rate >= 0.65*nginxRate, "requests a second", fmt.Sprintf("%.0f", rate), fmt.Sprintf("bare Go proxy %.0f, nginx %.0f", bareRate, nginxRate),
+	row(rate >= 0.65*nginxRate, "requests a second", fmt.Sprintf("%.0f", rate),
+		fmt.Sprintf("bare Go proxy %.0f, nginx %.0f", bareRate, nginxRate),
 		fmt.Sprintf("%.2f×, %.2f×", rate/bareRate, rate/nginxRate), "0.65× nginx")
 	atMost("added to the first token", (firstToken(ours)-firstToken(direct)).Seconds()*1000, "ms", 1)
 

@@ -54,7 +54,9 @@ func (b *bench) realServer() {
 // crowded opens 10,000 requests that cannot be answered, and sees how the others fare.
 func (b *bench) crowded(model string) {
 	const count, opening = 10_000, "POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\n"
-	loading := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	loading := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}))
 	b.cleanUp(loading.Close)
 	body := `{"model": "down", "prompt": "` + strings.Repeat("a", 8<<10) + `"}`
 	for _, c := range []struct{ what, request string }{

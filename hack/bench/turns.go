@@ -47,7 +47,8 @@ func benchTurns(b *bench) {
 	specs := fmt.Sprintf(turnsService, "a", source, "cuda", "") + fmt.Sprintf(turnsService, "b", source, "cuda", "") +
 		fmt.Sprintf(turnsService, "sleeper", source, "cpu", "scaleToZero: {}") + turnsRouter
 	measure(b.llmkube, "apply", "-f", b.write("turns.yaml", specs), "-n", namespace, "--wait", "--timeout", "5m")
-	router := "http://" + must(core.Services(namespace).Get(context.Background(), "r"+v1alpha1.RouterSuffix, metav1.GetOptions{})).Spec.ClusterIP + ":8080"
+	service := must(core.Services(namespace).Get(context.Background(), "r"+v1alpha1.RouterSuffix, metav1.GetOptions{}))
+	router := "http://" + service.Spec.ClusterIP + ":8080"
 	await("the router answers", func() bool { _, ok := get(router + "/readyz"); return ok })
 
 	compare := func(what string, next func(run int) (model string)) {
@@ -56,7 +57,7 @@ func benchTurns(b *bench) {
 			model := next(run)
 			took, share := podsShare(core.Pods(namespace), func() {
 				body := strings.NewReader(`{"model": "` + model + `", "prompt": "hi", "max_tokens": 1}`)
-				check(drain(http.Post(router+"/v1/completions", "application/json", body))) //nolint:bodyclose // drain closes it.
+				check(drain(http.Post(router+"/v1/completions", "application/json", body)))
 			})
 			whole, added = append(whole, took.Seconds()), append(added, (took-share.stopping-share.starting).Seconds())
 			stops, starts = append(stops, share.stopping.Seconds()), append(starts, share.starting.Seconds())
@@ -68,7 +69,8 @@ func benchTurns(b *bench) {
 	compare("a wake", func(int) string {
 		measure(peer("kubectl"), "-n", namespace, "scale", "deployment/sleeper", "--replicas=0")
 		await("it sleeps", func() bool {
-			return len(must(core.Pods(namespace).List(context.Background(), metav1.ListOptions{LabelSelector: v1alpha1.LabelService + "=sleeper"})).Items) == 0
+			its := metav1.ListOptions{LabelSelector: v1alpha1.LabelService + "=sleeper"}
+			return len(must(core.Pods(namespace).List(context.Background(), its)).Items) == 0
 		})
 		return "sleeper"
 	})

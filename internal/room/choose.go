@@ -123,5 +123,6 @@ func (s surroundings) admits(pod, held *corev1.Pod) bool {
 		return !reached
 	}
 	selected, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node) // Likewise.
-	return selected && !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, repels) && !slices.ContainsFunc(s.volumes, unreachable)
+	return selected && !node.Spec.Unschedulable &&
+		!slices.ContainsFunc(node.Spec.Taints, repels) && !slices.ContainsFunc(s.volumes, unreachable)
 }

@@ -136,6 +136,7 @@ func TestOnlyNamedOriginsMayAskFromABrowser(t *testing.T) {
 		refusal, done := r.open(`{}`, "Origin", origin) //nolint:bodyclose // done closes it.
 		done()
 		const allowed = "Access-Control-Allow-Origin"
-		want(t, fmt.Sprint(preflight.StatusCode, preflight.Header[allowed], refusal.StatusCode, refusal.Header[allowed]), "204 "+says+" 401 "+says)
+		want(t, fmt.Sprint(preflight.StatusCode, preflight.Header[allowed], refusal.StatusCode, refusal.Header[allowed]),
+			"204 "+says+" 401 "+says)
 	}
 }

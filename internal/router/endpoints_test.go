@@ -32,9 +32,10 @@ func TestBusyConnectionIsNotKeptForLong(t *testing.T) {
 	var opened, closed atomic.Int32
 	server := httptest.NewUnstartedServer(http.HandlerFunc(healthy))
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
-		if state == http.StateNew {
+		switch state {
+		case http.StateNew:
 			opened.Add(1)
-		} else if state == http.StateClosed {
+		case http.StateClosed:
 			closed.Add(1)
 		}
 	}

@@ -60,6 +60,7 @@ func (e *errand) exchange(outer context.Context, b *backend, endpoint *upstream.
 		return outcome{failure: failure, cause: err}
 	}
 
+	//nolint:bodyclose // It is closed below.
 	response, err := endpoint.Send(ctx, q.api.Path, q.query, b.headerFor(q), b.bodyFor(q))
 	if err != nil {
 		return broken(err)

@@ -22,10 +22,11 @@ func breakOff(w http.ResponseWriter, text string) {
 
 func TestOnlyWholeEventsReachTheClient(t *testing.T) {
 	for name, c := range map[string]struct{ path, rest, want string }{
-		"a break in an event":     {"/v1/chat/completions", `data: {"choi`, token + `data: {"error":{"code":"backend_unavailable"`},
-		"the same for Anthropic":  {"/v1/messages", "event: x\ndata: {", token + "event: error\n" + `data: {"type":"error","error":{`},
-		"and for Responses":       {"/v1/responses", "data: {}\n", token + "event: error\n" + `data: {"type":"error","code":"backend_`},
-		"usage, however written":  {"/v1/chat/completions", "data:{\"usage\" : {\"total_tokens\": 3}, \"choices\": [ ]}\r\n\r\n" + token, token + token},
+		"a break in an event":    {"/v1/chat/completions", `data: {"choi`, token + `data: {"error":{"code":"backend_unavailable"`},
+		"the same for Anthropic": {"/v1/messages", "event: x\ndata: {", token + "event: error\n" + `data: {"type":"error","error":{`},
+		"and for Responses":      {"/v1/responses", "data: {}\n", token + "event: error\n" + `data: {"type":"error","code":"backend_`},
+		"usage, however written": {"/v1/chat/completions", "data:{\"usage\" : {\"total_tokens\": 3}, \"choices\": [ ]}\r\n\r\n" + token,
+			token + token},
 		"usage beside some token": {"/v1/chat/completions", `data: {"choices":[{}],"usage":{"total_tokens":3}}` + "\n\n", `"usage"`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -92,8 +93,8 @@ func TestOwnFailureOrTimeOutFailsOnlyThatRequest(t *testing.T) {
 
 func TestErrorOfABackendIsKept(t *testing.T) {
 	for text, says := range map[string]string{
-		`{"error": {"message": "m", "type": "exceed_context_size_error", "code": 400, "n_ctx": 8}}`: `"message":"m","n_ctx":8,"param":null,"type":"exceed_`,
-		`{"error": "m", "error_type": "validation"}`:                                                `"message":"m","param":null,"type":"validation"`,
+		`{"error": {"message": "m", "type": "long", "code": 400, "n_ctx": 8}}`: `"message":"m","n_ctx":8,"param":null,"type":"long"`,
+		`{"error": "m", "error_type": "validation"}`:                           `"message":"m","param":null,"type":"validation"`,
 		`<html>`: `"message":"Too Many Requests"`,
 	} {
 		home := newProvider(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -114,7 +115,8 @@ func TestAPIThatABackendLacksIsRefusedByName(t *testing.T) {
 	home, abroad := newProvider(t, http.NotFound), newProvider(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.URL, r.Header["X-Api-Key"], r.Header["Anthropic-Beta"])
 	})
-	r := serve(t, home, abroad, "", "rules: [{name: r, match: {models: [both]}, route: {backends: [home, abroad]}}], defaultRouteStrategy: BackendNameMatch")
+	r := serve(t, home, abroad, "",
+		"rules: [{name: r, match: {models: [both]}, route: {backends: [home, abroad]}}], defaultRouteStrategy: BackendNameMatch")
 	want(t, r.askAt("/v1/messages", `{"model": "home"}`), "400", "the backend home does not speak /v1/messages")
 	want(t, r.askAt("/v1/responses", `{"model": "big"}`), "400", "the backend abroad does not speak /v1/responses")
 	want(t, r.askAt("/v1/messages?beta=true&key=a", `{"model": "both"}`, "X-Api-Key", "client", "Anthropic-Beta", "b"),
@@ -188,7 +190,8 @@ func TestRequestsWaitWithinLimits(t *testing.T) {
 	want(t, r.audit(), `"heldMs"`)
 
 	up.Store(false)
-	want(t, serve(t, home, home, "", rules+"proxy: {holdTimeout: 1s}").ask(`{"model": "c"}`), "503", "the backend home is not available", "after 1s")
+	want(t, serve(t, home, home, "", rules+"proxy: {holdTimeout: 1s}").ask(`{"model": "c"}`),
+		"503", "the backend home is not available", "after 1s")
 }
 
 func TestHeldBodiesTakeNoMemoryFromOthers(t *testing.T) {

@@ -63,9 +63,11 @@ func TestUsageOfEachDialect(t *testing.T) {
 		texts   []string
 		want    Usage
 	}{
-		{OpenAI, []string{`{"usage" : {"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 5}}}`}, Usage{9, 5, 2}},
+		{OpenAI, []string{`{"usage" : {"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 5}}}`},
+			Usage{9, 5, 2}},
 		{OpenAI, []string{`{"usage": {"total_tokens": 9}}`, `{"usage": null}`}, Usage{9, 0, 0}},
-		{Responses, []string{`{"response": {"usage": {"input_tokens": 9, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 5}}}}`}, Usage{9, 5, 2}},
+		{Responses, []string{`{"response": {"usage": {"input_tokens": 9, "output_tokens": 2, "input_tokens_details": {"cached_tokens": 5}}}}`},
+			Usage{9, 5, 2}},
 		{Anthropic, []string{
 			`{"message": {"usage": {"input_tokens": 3, "cache_read_input_tokens": 5, "cache_creation_input_tokens": 1, "output_tokens": 1}}}`,
 			`{"usage": {"output_tokens": 2}}`,

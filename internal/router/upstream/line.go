@@ -118,7 +118,7 @@ type answer struct {
 
 func (a *answer) Read(buffer []byte) (int, error) {
 	count, err := a.from.Read(buffer)
-	a.whole = a.whole || err == io.EOF //nolint:errorlint // Readers do not wrap it.
+	a.whole = a.whole || err == io.EOF
 	return count, err
 }
 
