@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -19,6 +20,10 @@ import (
 	"github.com/llmkube/llmkube/internal/router/cluster"
 	"github.com/llmkube/llmkube/render"
 )
+
+// heapFloor is allocated and never touched. A router's own heap is so small that a busy one would collect it 15 times a second,
+// and a higher GOGC would also multiply the memory of a crowded one.
+const heapFloor = 24 << 20
 
 func (a *app) routerCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -71,6 +76,7 @@ whose key is in a Secret gets LLMKUBE_SERVICE_KEY.`,
 		if err != nil {
 			return fmt.Errorf("--listen: %w", err)
 		}
+		defer runtime.KeepAlive(make([]byte, heapFloor))
 		options.Log.Info("routing", "address", listener.Addr().String())
 		return router.New(options).Serve(command.Context(), listener, linger)
 	}

@@ -36,7 +36,7 @@ const (
 	routerSpec = `{apiVersion: inference.llmkube.dev/v1alpha1, kind: ModelRouter, metadata: {name: r}, spec: {backends: [{name: b, inferenceServiceRef: {name: s}}],
   policy: {auditLog: {sink: file, filePath: %s/audit}}, rules: [{name: pii, match: {dataClassification: [pii]}, route: {backends: [b]}, failClosed: true},
   {name: all, match: {models: ["m*"]}, route: {backends: [b]}}]}}`
-	nginxConfig = `daemon off; user daemon; pid %[1]s/pid; error_log %[1]s/log; events {} http { access_log %[1]s/access; upstream u { server %[3]s; keepalive 64; }
+	nginxConfig = `daemon off; user daemon; pid %[1]s/%[2]s.pid; error_log %[1]s/log; events {} http { access_log %[1]s/access; upstream u { server %[3]s; %[4]s }
   server { listen %[2]s; location / { proxy_pass http://u; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; } } }`
 	openStreams = 1000
 )
@@ -66,14 +66,22 @@ func instantModel(release <-chan struct{}) http.HandlerFunc {
 	}
 }
 
+func (b *bench) startNginx(upstream, keepalive string) (address string) {
+	address = freeAddress()
+	config := b.write(address+".conf", fmt.Sprintf(nginxConfig, b.dir, address, upstream, keepalive))
+	b.spawn(peer("nginx"), "-e", b.dir+"/log", "-c", config)
+	await("nginx answers", func() bool { _, ok := get("http://" + address + "/health"); return ok })
+	return address
+}
+
 func (b *bench) router() {
 	release := make(chan struct{})
 	model := httptest.NewServer(instantModel(release))
 	b.cleanUp(model.Close)
-	direct, ours, bare, nginx := model.Listener.Addr().String(), freeAddress(), freeAddress(), freeAddress()
+	direct, ours, bare := model.Listener.Addr().String(), freeAddress(), freeAddress()
 	b.spawn(b.llmkube, "router", "-f", b.write("router.yaml", fmt.Sprintf(routerSpec, b.dir)), "--listen", ours, "--service", "s="+model.URL)
 	b.spawn("env", bareProxyVariable+"="+bare+" "+model.URL, must(os.Executable()))
-	b.spawn(peer("nginx"), "-e", b.dir+"/log", "-c", b.write("nginx.conf", fmt.Sprintf(nginxConfig, b.dir, nginx, direct)))
+	nginx := b.startNginx(direct, "keepalive 64;")
 	runs := map[string][]float64{}
 	for range 9 {
 		for _, address := range []string{ours, bare, nginx} {

@@ -33,12 +33,12 @@ func (b *bench) realServer() {
 	server := b.spawn(peer("llama-server"), "--model", weights, "--port", port, "--ctx-size", "4096", "--threads", "1")
 	defer stop(server)
 	await("llama-server answers", func() bool { _, ok := get("http://" + direct + "/health"); return ok })
-	routed := b.startRouter("http://"+direct, "http://"+direct).metrics
+	routed, nginx := b.startRouter("http://"+direct, "http://"+direct).metrics, b.startNginx(direct, "")
 	// llama-server closes connections that it has said it would keep.
-	clients := map[string]*http.Client{direct: {Transport: &http.Transport{DisableKeepAlives: true}}, routed: loadClient}
+	clients := map[string]*http.Client{direct: {Transport: &http.Transport{DisableKeepAlives: true}}, routed: loadClient, nginx: loadClient}
 	runs := map[string][]float64{}
 	for range 15 {
-		for _, address := range []string{direct, routed} {
+		for _, address := range []string{direct, routed, nginx} {
 			runs[address] = append(runs[address], throughput(16, 4*time.Second, func(client int) (*http.Response, error) {
 				const body = `{"model": "m", "stream": %v, "max_tokens": 64, "ignore_eos": true, "messages": [{"role": "user", "content": "hi"}]}`
 				return clients[address].Post("http://"+address+"/v1/chat/completions", "application/json",
@@ -46,9 +46,9 @@ func (b *bench) realServer() {
 			}))
 		}
 	}
-	ours, theirs := middle(runs[routed]), middle(runs[direct])
-	row(ours >= 0.95*theirs, "answers a second of llama-server, none refused", fmt.Sprintf("%.1f", ours),
-		fmt.Sprintf("no router %.1f", theirs), fmt.Sprintf("%.2f×", ours/theirs), "0.95×")
+	ours, alone, theirs := middle(runs[routed]), middle(runs[direct]), middle(runs[nginx])
+	row(ours >= 0.95*alone, "answers a second of llama-server, none refused", fmt.Sprintf("%.1f", ours),
+		fmt.Sprintf("no router %.1f, nginx %.1f", alone, theirs), fmt.Sprintf("%.2f×, %.2f×", ours/alone, ours/theirs), "0.95× no router")
 }
 
 // crowded opens 10,000 requests that cannot be answered, and sees how the others fare.

@@ -179,10 +179,16 @@ func TestRequestsWaitWithinLimits(t *testing.T) {
 		clients.Go(func() { want(t, r.ask(`{"model": "c"}`), "200 home") })
 	}
 	r.awaitHeld(3)
-	response, done := r.open(`{"model": "c"}`) //nolint:bodyclose // done closes it.
+	response, err := http.Post(r.url+"/v1/chat/completions", "application/json", strings.NewReader(`{"model": "c"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	done()
 	want(t, fmt.Sprint(response.StatusCode, response.Header["Retry-After"], string(text)), "503 [5]", "3 requests wait", "answered with 503")
+	if !response.Close {
+		t.Error("the router keeps the connection of a request that it has no room for")
+	}
 	want(t, r.ask(`{}`), "200 abroad")
 	up.Store(true)
 	clients.Wait()

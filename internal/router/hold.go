@@ -71,17 +71,24 @@ func (b *backend) unavailable(code, why string) *protocol.Error {
 	return protocol.NewError(http.StatusServiceUnavailable, code, "the backend "+b.Name+" is not available: "+why).RetryAfter(retryAfter)
 }
 
+// crowded closes the connection too, since an idle one takes half the memory of a held request.
+func (b *backend) crowded(why string) *protocol.Error {
+	refusal := b.unavailable("too_many_held", why)
+	refusal.Header.Set("Connection", "close")
+	return refusal
+}
+
 // beginHold also asks for the service to be started.
 func (r *Router) beginHold(q *request, b *backend) (*hold, *protocol.Error) {
 	s := b.service
 	if s.held.Add(1) > r.holds.most {
 		s.held.Add(-1)
-		return nil, b.unavailable("too_many_held", fmt.Sprintf("%s, and %d requests wait for it already", b.obstacle(), r.holds.most))
+		return nil, b.crowded(fmt.Sprintf("%s, and %d requests wait for it already", b.obstacle(), r.holds.most))
 	}
 	if q.heldBy == nil {
 		if !r.holds.take(q, s) {
 			s.held.Add(-1)
-			return nil, b.unavailable("too_many_held", b.obstacle()+", and the router has no room for more waiting requests")
+			return nil, b.crowded(b.obstacle() + ", and the router has no room for more waiting requests")
 		}
 		q.memory.Release()
 	}
