@@ -21,7 +21,7 @@ func (p *planner) noteTurns(it *item, c *Consequence) {
 		c.note("it starts when a request gives it its turn in the pool " + after.Pool.Name)
 	case after.Pool != nil && before.Pool == nil:
 		c.note("it runs until another member of the pool " + after.Pool.Name + " has the turn")
-	case after.Pool == nil && before.Pool != nil && !after.Suspended:
+	case after.Pool == nil && before.Pool != nil && !after.Suspended && after.Sleep == nil:
 		c.note("it leaves the pool " + before.Pool.Name + ", and needs GPUs of its own")
 	case after.Sleep != nil && before.Sleep == nil:
 		if others := p.sleepersBeside(it); others != nil {

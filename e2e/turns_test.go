@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/llmkube/llmkube/api/v1alpha1"
 	"github.com/llmkube/llmkube/internal/testcluster"
 )
 
@@ -39,11 +40,29 @@ func TestPoolSharesOneGPU(t *testing.T) {
 		clients.awaitAnswers(name, 1)
 	}
 	wantText(t, fmt.Sprint(newSDK(address, "client").ask(t.Context(), 3, "broken", 1)), "503", "llama-server exited with code 1")
+	wantText(t, w.llmkube("status"), "its last turn in the pool gpu failed: llama-server exited with code 1")
 	wantText(t, succeed(t, specs, binary, "apply", "-f", "-", "-n", w.Name), "no changes")
 	clients.wantNoFailure()
 	must(t, newSDK(address, "client").ask(t.Context(), 0, "b", 1))
 	running := slices.DeleteFunc(names, func(name string) bool { return *w.Deployment(name).Spec.Replicas == 0 })
 	want(t, "what runs", strings.Join(running, " "), "b")
+}
+
+// The router that holds the request knows of no pool.
+func TestHeldRequestOutlivesItsRouter(t *testing.T) {
+	w := newWorld(t)
+	must(t, loadImage())
+	const service = "renderRevision: 2, contextSize: 512"
+	specs := pair("a", w.model, service) + pair("b", w.model, service) + front("holdTimeout: 90s", "a", "b")
+	w.apply(specs)
+	address := w.frontAddress()
+	succeed(t, "", "kubectl", "-n", w.Name, "scale", "deployment/b", "--replicas=0")
+	succeed(t, "", "kubectl", "-n", w.Name, "wait", "pod", "-l", v1alpha1.LabelService+"=b", "--for=delete", "--timeout=2m")
+	answered := make(chan error, 1)
+	go func() { answered <- newSDK(address, "client").ask(t.Context(), 0, "b", 1) }()
+	members := "[{inferenceServiceRef: {name: a}}, {inferenceServiceRef: {name: b}}]"
+	w.apply(specs + spec("ModelPool", "p", "default: a, members: "+members))
+	must(t, <-answered)
 }
 
 func TestSleepersTakeTurnsBeforeTheirTime(t *testing.T) {

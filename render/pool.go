@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +24,7 @@ func (f *fleet) studyPool(object *unstructured.Unstructured) bool {
 	report := f.problems.About(v1alpha1.RefOf(object))
 	if !f.actsOn(object) {
 		report.Warn("kind", "is passed through, as llmkube acts on it only from render revision 2",
-			"set renderRevision: 2 on all its members, or in "+v1alpha1.ConfigFileName)
+			"set renderRevision: 2 on "+cmp.Or(strings.Join(f.behind(object), ", "), "all its members")+", or in "+v1alpha1.ConfigFileName)
 		return false
 	}
 	pool := decodePool(object, report)
@@ -50,11 +51,40 @@ func (f *fleet) studyPool(object *unstructured.Unstructured) bool {
 }
 
 func (f *fleet) actsOn(pool *unstructured.Unstructured) bool {
-	members := f.graph.Members(pool)
-	if members == nil {
+	if f.graph.Members(pool) == nil {
 		return f.revisionOf(nil) >= revision2
 	}
-	return !slices.ContainsFunc(members, func(s *v1alpha1.InferenceService) bool { return f.revisionOf(s.Spec.RenderRevision) < revision2 })
+	return f.behind(pool) == nil
+}
+
+// behind names the members at a revision that has no pools.
+func (f *fleet) behind(pool *unstructured.Unstructured) (names []string) {
+	for _, member := range f.graph.Members(pool) {
+		if f.revisionOf(member.Spec.RenderRevision) < revision2 {
+			names = append(names, member.Name)
+		}
+	}
+	return names
+}
+
+var poolRemedies = map[string]string{
+	"members": "write each as - inferenceServiceRef: {name: NAME}", "reclaimAfter": durationRemedy, "swapBudget": durationRemedy,
+}
+
+const durationRemedy, poolReference = "write it like 90s, 10m or 1h30m", "see ModelPool in the field reference"
+
+// reportMisfits decodes one field at a time, since the decoder's own errors name none.
+func reportMisfits(object *unstructured.Unstructured, report v1alpha1.Reporter) {
+	spec, _, err := unstructured.NestedMap(object.Object, "spec")
+	if err != nil {
+		report.Error("spec", "must be a mapping", poolReference)
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec)) {
+		text, _ := json.Marshal(map[string]any{name: spec[name]}) // It came from YAML.
+		if json.Unmarshal(text, &v1alpha1.ModelPoolSpec{}) != nil {
+			report.Error("spec."+name, "has the wrong form", cmp.Or(poolRemedies[name], poolReference))
+		}
+	}
 }
 
 func decodePool(object *unstructured.Unstructured, report v1alpha1.Reporter) *v1alpha1.ModelPool {
@@ -62,13 +92,13 @@ func decodePool(object *unstructured.Unstructured, report v1alpha1.Reporter) *v1
 	text, _ := json.Marshal(object) // It came from YAML.
 	unknown, err := strictjson.UnmarshalStrict(text, &pool, strictjson.DisallowUnknownFields)
 	if err != nil {
-		report.Error("spec", strings.TrimPrefix(err.Error(), "json: "), "see ModelPool in the field reference")
+		reportMisfits(object, report)
 		return nil
 	}
 	for _, problem := range unknown {
 		field, _ := problem.(strictjson.FieldError) //nolint:errorlint // The list holds them unwrapped.
 		if field != nil && strings.HasPrefix(field.FieldPath(), "spec.") {
-			report.Error(field.FieldPath(), "unknown field", "see ModelPool in the field reference")
+			report.Error(field.FieldPath(), "unknown field", poolReference)
 		}
 	}
 	return &pool

@@ -46,6 +46,7 @@ func (f *fleet) routerObjects(spec *v1alpha1.ModelRouter, servers []*server) []o
 	files := map[string]string{routerFile: text + "\n"}
 	// At any revision the router must know of a stopped service, or it would hold its requests.
 	hints := r.hints()
+	hints.Address = fmt.Sprintf("http://%s:%d", v1alpha1.ServiceName(r.name()), servicePort(endpoint))
 	stopped := slices.ContainsFunc(slices.Collect(maps.Values(hints.Services)), func(hint v1alpha1.ServiceHint) bool { return hint.Stopped })
 	if r.revision >= revision2 || stopped {
 		files[v1alpha1.RouterHintsFile] = indented(hints) + "\n"

@@ -62,10 +62,28 @@ func TestChangeOfAServiceLeavesItsRouterRunning(t *testing.T) {
 	want(t, "the stop is told there too", strings.Contains(after["ConfigMap"], `"stopped": true`), true)
 }
 
-func TestEmptyAllowlistIsRefused(t *testing.T) {
-	for lists, field := range map[string]string{"[]": "allowlists", "[{team: a, models: []}]": "allowlists[0].models"} {
-		_, problems := routerOf(pair(file, "") + front("policy: {auth: {apiKeysSecretRef: {name: k}, allowlists: "+lists+"}}"))
-		want(t, problems, strings.Contains(problems, field+" is empty"), true)
+func TestRouterPolicyProblems(t *testing.T) {
+	lists := func(text string) string {
+		return "policy: {auth: {apiKeysSecretRef: {name: k}, allowlists: " + text + "}}"
+	}
+	origin := func(text string) string { return "policy: {cors: {origins: ['" + text + "']}}" }
+	for fields, says := range map[string]string{
+		lists("[]"):                          "allowlists is empty",
+		lists("null"):                        "allowlists is empty",
+		lists("[{team: a, models: []}]"):     "allowlists[0].models is empty",
+		lists("[{team: a, models: null}]"):   "allowlists[0].models is empty",
+		"policy: {auth: null}":               "asks for no credential",
+		origin("https://*example.com"):       "other people's domains",
+		origin("https://example.*"):          "other people's domains",
+		origin("https://example.com:443"):    "the default port",
+		origin("https://*.example.com"):      "",
+		origin("http://localhost:*"):         "",
+		"proxy: {image: i, holdTimeout: 2h}": "longer than requestTimeout",
+	} {
+		_, problems := routerOf(pair(file, "") + strings.Replace(front(fields), "proxy: {image: i:1}, proxy", "proxy", 1))
+		if !strings.Contains(problems, says) || says == "" && problems != "" {
+			t.Errorf("%s: want %q in:\n%s", fields, says, problems)
+		}
 	}
 }
 
@@ -90,6 +108,8 @@ func TestPoolProblems(t *testing.T) {
 		member("") + pool("p", "defaults: s"):                   "spec.defaults unknown field",
 		member("") + pool("p", "swapPolicy: reclaim"):           "needs a default",
 		member("") + pool("p", "swapBudget: -1s"):               "spec.swapBudget",
+		member("") + pool("p", "reclaimAfter: 1d"):              "spec.reclaimAfter has the wrong form",
+		member("") + pool("p", "swapBudget: 10"):                "spec.swapBudget has the wrong form",
 		member("replicas: 2") + pool("p", ""):                   "spec.replicas does not go with the ModelPool p",
 		member("scaleToZero: {}") + pool("p", ""):               "spec.scaleToZero does not go with",
 		member("autoscaling: {maxReplicas: 2}") + pool("p", ""): "spec.autoscaling does not go with",

@@ -54,6 +54,8 @@ type RouterPool struct {
 type RouterHints struct {
 	Version  int                    `json:"version"`
 	Services map[string]ServiceHint `json:"services,omitempty"`
+	// Address is the URL of the router's own Service, through which a replica that stops reaches the others.
+	Address string `json:"address,omitempty"`
 }
 
 // ServiceHint is what a service's spec says of it.

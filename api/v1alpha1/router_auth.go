@@ -95,8 +95,14 @@ func (c *RouterCORS) check(report Reporter) {
 	for i, origin := range c.Origins {
 		link, err := url.Parse(strings.Replace(origin, "*", "0", 1))
 		bare := err == nil && link.Host != "" && strings.EqualFold(link.Scheme+"://"+link.Host, link.String())
-		if origin != "*" && (!bare || strings.Count(origin, "*") > 1) {
-			report.Error(fmt.Sprintf("spec.policy.cors.origins[%d]", i), "is not an origin", "write it like https://chat.example.com, with no path")
+		switch field := fmt.Sprintf("spec.policy.cors.origins[%d]", i); {
+		case origin == "*":
+		case !bare || strings.Count(origin, "*") > 1:
+			report.Error(field, "is not an origin", "write it like https://chat.example.com, with no path")
+		case strings.Contains(origin, "*") && !strings.Contains(origin, "*.") && !strings.HasSuffix(origin, ":*"):
+			report.Error(field, "would also admit other people's domains", "let * stand for subdomains or the port, as in https://*.example.com")
+		case link.Scheme == "https" && link.Port() == "443", link.Scheme == "http" && link.Port() == "80":
+			report.Error(field, "names the default port, which browsers leave out", "remove the port")
 		}
 	}
 }

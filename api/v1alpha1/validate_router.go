@@ -145,6 +145,8 @@ func (p *RouterProxy) check(report Reporter) {
 	checkDuration(report, "spec.proxy.requestTimeout", p.RequestTimeout)
 	if p.HoldTimeout != nil && p.HoldTimeout.Duration < 0 {
 		report.Error("spec.proxy.holdTimeout", "is negative", "write it like 5m")
+	} else if p.HoldTimeout != nil && p.HoldTimeout.Duration > p.Timeout() {
+		report.Warn("spec.proxy.holdTimeout", "is longer than requestTimeout, which ends the wait first", "raise requestTimeout too")
 	}
 	if size := p.MaxRequestSize; size != nil && (size.CmpInt64(1<<10) < 0 || size.CmpInt64(1<<30) > 0) {
 		report.Error("spec.proxy.maxRequestSize", "is out of range", "use 1Ki to 1Gi")

@@ -54,7 +54,7 @@ whose key is in a Secret gets LLMKUBE_SERVICE_KEY.`,
 			return err
 		}
 		if auth := options.Config.Spec.Policy.Auth; (auth != nil && auth.APIKeysSecretRef != nil) != (*keyFolder != "") {
-			return errors.New("--api-keys and the spec's policy.auth.apiKeysSecretRef need each other")
+			return errors.New("give both or neither of policy.auth.apiKeysSecretRef in the spec and the flag --api-keys")
 		}
 		for name, address := range *addresses {
 			service, known := options.Config.Services[name]

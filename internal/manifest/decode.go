@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +34,7 @@ type decoder struct{ findings, readings []finding }
 
 func (d *decoder) decode(node *yaml.Node, target reflect.Value, path string) {
 	if node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" {
+		d.checkBlank(node, path)
 		return
 	}
 	if target.Kind() == reflect.Pointer {
@@ -54,6 +56,17 @@ func (d *decoder) decode(node *yaml.Node, target reflect.Value, path string) {
 		}
 	default:
 		d.decodePlain(node, target, path)
+	}
+}
+
+var allowlist = regexp.MustCompile(`^spec\.policy\.auth\.allowlists(\[\d+\]\.models)?$`)
+
+// checkBlank is for the fields whose absence lets everyone in. Commenting out their last line leaves them blank.
+func (d *decoder) checkBlank(node *yaml.Node, path string) {
+	if allowlist.MatchString(path) {
+		d.refuse(node, path, "is empty", "fill it in, or remove it to allow all")
+	} else if path == "spec.policy.auth" {
+		d.readings = append(d.readings, finding{node: node, field: path, message: "is empty, so the router asks for no credential"})
 	}
 }
 

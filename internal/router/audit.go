@@ -56,10 +56,15 @@ type entry struct {
 	// events is set for a stream, of which chunks have been seen.
 	events bool
 	chunks int64
+	// handedOver is set if another replica has answered, and so has the record.
+	handedOver bool
 }
 
 // record completes an entry, and gives it to the budgets, the metrics and the audit log.
 func (r *Router) record(q *request, e *entry) {
+	if e.handedOver {
+		return
+	}
 	took := time.Since(e.Time)
 	short := func(text string) string { return text[:min(len(text), 256)] }
 	e.Path, e.Model, e.RequestBytes = q.api.Path, short(q.Model), q.size

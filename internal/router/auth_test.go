@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -52,6 +53,9 @@ func TestTeamComesFromTheKey(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(folder, "c"), []byte("key-new"), 0o600))
 	eventually(t, "the new key works", func() bool { return strings.HasPrefix(r.askAt("/v1/models", "", "X-Api-Key", "key-new"), "200") })
 	want(t, r.ask(`{}`, "X-Api-Key", "key-c"), "401")
+	want(t, r.askAt("/metrics", ""), `llmkube_router_requests_total{backend="",rule="",status="401"}`)
+	refused := regexp.MustCompile(`"path":"([^"]+)".*"status":401`).FindAllStringSubmatch(r.audit(), 2)
+	want(t, fmt.Sprint(refused), "/v1/chat/completions] ", "/v1/models]]")
 	if audit := r.audit(); !strings.Contains(audit, `"team":"a"`) || strings.Contains(audit, "key-") {
 		t.Error("the audit log is", audit)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -25,9 +26,10 @@ type errand struct {
 	// left holds the backends that have not had their say, and failure that of the last which has.
 	left    []*backend
 	failure *protocol.Error
-	// breaks counts those of a service, and tried the endpoints that have failed since the last wait.
-	breaks int
-	tried  []*upstream.Endpoint
+	// breaks counts those of a service, and busy the 503s of one that is well.
+	breaks, busy int
+	// tried holds the endpoints that have failed since the last wait.
+	tried []*upstream.Endpoint
 	// hold is nil unless the request waits, as it first did at heldSince.
 	hold      *hold
 	heldSince time.Time
@@ -42,7 +44,8 @@ func (r *Router) dispatch(ctx context.Context, w http.ResponseWriter, q *request
 	if len(route.tries) == 0 && route.forbids {
 		return q.forbidden()
 	} else if len(route.tries) == 0 {
-		return protocol.NewError(http.StatusNotFound, "model_not_found", "no rule or default route takes this request")
+		message := fmt.Sprintf("no rule or default route takes this request for the model %.256q", q.Model)
+		return protocol.NewError(http.StatusNotFound, "model_not_found", message)
 	}
 	for _, budget := range r.budgets {
 		if wait := budget.spentFor(q, route.rule); wait > 0 && !q.api.Free {
@@ -87,7 +90,14 @@ func (e *errand) run(ctx context.Context) *protocol.Error {
 			e.entry.backend, e.entry.Cause = b, refusal.Message
 			e.drop(b, refusal)
 		case e.hold != nil && b.hopeless(e.heldSince, e.q.deadline) == nil:
-			e.hold.wait(ctx, news, e.heldSince, e.q.deadline)
+			until := e.q.deadline
+			if e.closed.Load() {
+				if e.handOver(ctx) {
+					return e.failure
+				}
+				until = time.Now().Add(handOverInterval)
+			}
+			e.hold.wait(ctx, news, e.heldSince, until)
 			e.tried = nil
 		}
 	}
@@ -233,8 +243,11 @@ func (e *errand) triesAgain(ctx context.Context, b *backend, endpoint *upstream.
 	case outcome.remedy != "":
 		b.answering.Fail(outcome.cause, outcome.remedy)
 		return false
-	case outcome.failure == nil || outcome.failure.Status != http.StatusServiceUnavailable || servers.Probe(ctx, endpoint):
+	case outcome.failure == nil || outcome.failure.Status != http.StatusServiceUnavailable:
 		return false
+	case servers.Probe(ctx, endpoint):
+		e.busy++
+		return e.busy == 1 // Its load may have ended between the two.
 	}
 	e.tried = append(e.tried, endpoint)
 	return true

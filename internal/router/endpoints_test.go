@@ -51,3 +51,15 @@ func TestBusyConnectionIsNotKeptForLong(t *testing.T) {
 		t.Errorf("%d connections for %d requests", opened.Load(), requests)
 	}
 }
+
+func TestLoadThatEndsJustAfterARefusalCostsNoRequest(t *testing.T) {
+	var refused atomic.Bool
+	home := newProvider(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && !refused.Swap(true) {
+			loading(w, r)
+		} else {
+			healthy(w, r)
+		}
+	})
+	want(t, serve(t, home, home, "", "defaultRoute: home").ask(`{}`), "200 home")
+}

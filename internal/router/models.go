@@ -44,10 +44,15 @@ type modelList struct {
 	LastID  string  `json:"last_id,omitempty"`
 }
 
+// modelsAPI is only for the audit log, which has every refused credential.
+var modelsAPI = &protocol.API{Path: "/v1/models"}
+
 // listModels wakes nothing, and shows a team only what it may ask for.
 func (r *Router) listModels(w http.ResponseWriter, incoming *http.Request) {
+	began := time.Now()
 	client, refusal := r.admit(incoming)
 	if refusal != nil {
+		r.record(&request{api: modelsAPI, header: incoming.Header}, &entry{Time: began, Status: refusal.Status, Error: refusal.Code})
 		refusal.Write(w, dialectOf(incoming))
 		return
 	}

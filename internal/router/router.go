@@ -50,6 +50,7 @@ type Router struct {
 	gate    *auth.Gate
 	uploads *upload.Pool
 	holds   *holds
+	hints   func() v1alpha1.RouterHints
 	// shadows bounds the copies in flight.
 	shadows chan struct{}
 
@@ -59,8 +60,9 @@ type Router struct {
 	degraded *health.Checks
 	panics   *panics.Reporter
 	// loops run beside the requests, by name.
-	loops    map[string]func(context.Context)
-	draining atomic.Bool
+	loops map[string]func(context.Context)
+	// draining is set once it is told to stop, and closed once it accepts no more connections.
+	draining, closed atomic.Bool
 }
 
 // New returns a router for a valid spec.
@@ -68,7 +70,10 @@ func New(options Options) *Router {
 	spec := &options.Config.Spec
 	r := &Router{
 		spec: spec, byName: map[string]*backend{}, log: options.Log, degraded: health.NewDegraded(options.Log),
-		shadows: make(chan struct{}, 64),
+		shadows: make(chan struct{}, 64), hints: options.Hints,
+	}
+	if r.hints == nil {
+		r.hints = func() v1alpha1.RouterHints { return v1alpha1.RouterHints{} }
 	}
 	r.metrics = newMetrics(r.degraded)
 	r.panics = &panics.Reporter{Log: r.log, Count: r.metrics.panics.Inc}
@@ -141,6 +146,10 @@ func (r *Router) Serve(ctx context.Context, listener net.Listener, linger time.D
 		Handler: r.handler(), ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 	}
+	server.RegisterOnShutdown(func() {
+		r.closed.Store(true)
+		r.holds.ring()
+	})
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

@@ -70,10 +70,7 @@ func (build builder) addService(b *backend) {
 	}
 	b.key = build.keyOf(name)
 	b.credentials = bearer(b.key)
-	b.service = &service{patience: build.holds.patience, hint: func() v1alpha1.ServiceHint { return v1alpha1.ServiceHint{} }}
-	if build.Hints != nil {
-		b.service.hint = func() v1alpha1.ServiceHint { return build.Hints().Services[name] }
-	}
+	b.service = &service{patience: build.holds.patience, hint: func() v1alpha1.ServiceHint { return build.hints().Services[name] }}
 	b.service.servers = build.newServers(name, "the health check of "+b.Name, checkOf(b.HealthCheck), func(cause error) {
 		// One that sleeps is meant to have no endpoint.
 		if b.service.starter == nil && !b.service.hint().Stopped {

@@ -134,7 +134,7 @@ func (o *observation) ofPods(ctx context.Context, deployment *appsv1.Deployment)
 	case status.Desired == 0:
 		status.Phase = PhaseStopped
 		if seat := v1alpha1.ServingOf(deployment.Annotations).Pool; seat != nil {
-			status.Reason, status.Message = "Parked", "a request gives it its turn in the pool "+seat.Name
+			status.Reason, status.Message = "Parked", o.explainParked(ctx, deployment, seat.Name)
 		}
 	case !current:
 		status.Reason, status.Message = "Pending", "waiting for the Deployment controller"

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -57,7 +58,8 @@ func (k *keys) read() {
 			}
 			digest := sha256.Sum256([]byte(key))
 			if other, taken := teams[digest]; taken && other != team {
-				teams[digest], failure = "", errors.Join(failure, fmt.Errorf("a key of %s is also another team's, and is refused", team))
+				shared := fmt.Errorf("a key of %s is also one of %s, and is refused", team, cmp.Or(other, "two other teams"))
+				teams[digest], failure = "", errors.Join(failure, shared)
 			} else {
 				teams[digest] = team
 			}

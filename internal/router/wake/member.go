@@ -35,6 +35,8 @@ type Member struct {
 	used atomic.Bool
 	// servedIn is the start of the last turn in which it was ready. Both are in Unix nanoseconds.
 	servedIn, barredAt atomic.Int64
+	// usedAt is when the last of its requests on this router ended, likewise.
+	usedAt atomic.Int64
 
 	// The rest belongs to the pool's loop.
 	last    sight
@@ -47,10 +49,14 @@ func (m *Member) Use() (bool, func()) {
 	done := m.count(&m.users)
 	shared := m.pool.shared.Load()
 	open := shared == nil || shared.Version == 0 || shared.Holder == m.name || m.isBarred()
-	if open {
-		m.used.Store(true)
+	if !open {
+		return false, done
 	}
-	return open, done
+	m.used.Store(true)
+	return true, func() {
+		m.usedAt.Store(time.Now().UnixNano())
+		done()
+	}
 }
 
 // Failure is that of Starter.
@@ -94,7 +100,7 @@ func (m *Member) Obstacle() string {
 	return ""
 }
 
-// Contested reports whether another member is at work, or waited for.
+// Contested reports whether another member is at work, has just been, or is waited for.
 func (m *Member) Contested(ctx context.Context) bool {
 	if shared := m.pool.shared.Load(); shared != nil {
 		if shared.Holder == m.name {
@@ -104,7 +110,9 @@ func (m *Member) Contested(ctx context.Context) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(m.pool.members, func(other *Member) bool { return other != m && other.traffic(ctx).Requests > 0 })
+	return slices.ContainsFunc(m.pool.members, func(other *Member) bool {
+		return other != m && (time.Since(time.Unix(0, other.usedAt.Load())) < shortestTurn || other.traffic(ctx).Requests > 0)
+	})
 }
 
 // traffic asks the servers, so that the requests of other routers count, and those that pass none.

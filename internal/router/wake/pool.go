@@ -24,10 +24,10 @@ import (
 	"github.com/llmkube/llmkube/internal/pause"
 	"github.com/llmkube/llmkube/internal/router/cluster"
 	"github.com/llmkube/llmkube/internal/router/upstream"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 const (
-	turnsAnnotation = "inference.llmkube.dev/turns"
 	// swapPoll is the pace while a swap is wanted or under way, and restPoll the slowest.
 	swapPoll, restPoll = 50 * time.Millisecond, 10 * time.Second
 	// A move is not repeated sooner, since its pods take a moment to show.
@@ -95,7 +95,7 @@ func (p *Pool) FollowPods(ctx context.Context) {
 
 // learn ignores a Lease that is older than one it knows. An empty one is absent.
 func (p *Pool) learn(lease *coordinationv1.Lease) {
-	after := &stored{text: lease.Annotations[turnsAnnotation], version: lease.ResourceVersion, owners: lease.OwnerReferences}
+	after := &stored{text: lease.Annotations[status.TurnsAnnotation], version: lease.ResourceVersion, owners: lease.OwnerReferences}
 	_ = json.Unmarshal([]byte(after.text), &after.turns) // What cannot be read begins anew.
 	for before := p.shared.Load(); ; before = p.shared.Load() {
 		if before != nil {
@@ -241,7 +241,7 @@ func (p *Pool) move(ctx context.Context, wanted move) error {
 // store fails with a conflict if another router has written in between.
 func (p *Pool) store(ctx context.Context, shared *stored, holder, text string) error {
 	lease := coordinationapply.Lease(v1alpha1.PoolLeaseName(p.name), "").WithResourceVersion(shared.version).
-		WithAnnotations(map[string]string{turnsAnnotation: text}).
+		WithAnnotations(map[string]string{status.TurnsAnnotation: text}).
 		WithSpec(coordinationapply.LeaseSpec().WithHolderIdentity(holder))
 	// It goes with the last of the members that it began with.
 	for _, owner := range shared.owners {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 const (
@@ -14,6 +15,8 @@ const (
 	ticketLife = 10 * time.Second
 	// shortestTurn is for a member that is busy.
 	shortestTurn = 2 * time.Second
+	// thinkTime is a pause between a client's requests that does not end such a turn.
+	thinkTime = 250 * time.Millisecond
 	// placingTime is for a member whose pod finds no place though the others have gone, if another waits.
 	placingTime = 15 * time.Second
 	// A member that fails keeps its turn for the first time if another waits, and otherwise for the second, in which a rollback may come.
@@ -30,9 +33,9 @@ type turns struct {
 	Holder string    `json:"holder,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
 	// Asked is set once a request has waited for the holder in this turn.
-	Asked  bool               `json:"asked,omitempty"`
-	Queue  []ticket           `json:"queue,omitempty"`
-	Failed map[string]failure `json:"failed,omitempty"`
+	Asked  bool                         `json:"asked,omitempty"`
+	Queue  []ticket                     `json:"queue,omitempty"`
+	Failed map[string]status.FailedTurn `json:"failed,omitempty"`
 }
 
 // ticket says that a router holds requests for a member.
@@ -40,11 +43,6 @@ type ticket struct {
 	Member string    `json:"member"`
 	Router string    `json:"router"`
 	Until  time.Time `json:"until"`
-}
-
-type failure struct {
-	At    time.Time `json:"at"`
-	Cause string    `json:"cause"`
 }
 
 // sight is what one router sees of a member.
@@ -73,7 +71,7 @@ type table struct {
 // next returns the turns as they should be. It is the one decision of a pool, and any router may take it.
 func (t table) next() turns {
 	t.Queue, t.Failed = t.queue(), maps.Clone(t.Failed)
-	maps.DeleteFunc(t.Failed, func(_ string, f failure) bool { return t.now.Sub(f.At) > coolingTime })
+	maps.DeleteFunc(t.Failed, func(_ string, f status.FailedTurn) bool { return t.now.Sub(f.At) > coolingTime })
 	if t.Version == 0 {
 		t.Version = turnsVersion
 		t.pass(t.incumbent())
@@ -85,9 +83,9 @@ func (t table) next() turns {
 	holder, rival := t.members[t.Holder], t.rival()
 	if lasted := t.now.Sub(holder.failingSince); holder.failure != "" && (lasted > failurePatience || rival != "" && lasted > failureGrace) {
 		if t.Failed == nil {
-			t.Failed = map[string]failure{}
+			t.Failed = map[string]status.FailedTurn{}
 		}
-		t.Failed[t.Holder] = failure{t.now, holder.failure}
+		t.Failed[t.Holder] = status.FailedTurn{At: t.now, Cause: holder.failure}
 		t.Queue = slices.DeleteFunc(t.Queue, func(waiting ticket) bool { return waiting.Member == t.Holder })
 		t.pass("")
 	}
@@ -187,7 +185,8 @@ func (t *table) hasHadItsTurn() bool {
 	longest := max(t.SwapBudget.Duration/time.Duration(2*len(t.Members)), shortestTurn)
 	share := min(max(holder.readySince.Sub(t.Since), shortestTurn), longest)
 	served := min(t.now.Sub(holder.readySince), t.now.Sub(t.Since))
-	return served > longest || !awaited && (!holder.idleSince.IsZero() || served > share)
+	idle := !holder.idleSince.IsZero() && t.now.Sub(holder.idleSince) >= thinkTime
+	return served > longest || !awaited && (idle || served > share)
 }
 
 // move is a change of one member's count.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
+	"github.com/llmkube/llmkube/internal/status"
 )
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -42,6 +43,10 @@ func idle(member string, seconds int) fact {
 	return see(member, func(s *sight) { s.present, s.live, s.readySince, s.idleSince = true, true, ago(55), ago(seconds) })
 }
 
+func resting(member string, seconds int) fact {
+	return see(member, func(s *sight) { s.idleSince = ago(seconds) })
+}
+
 func failing(seconds int) fact {
 	return see("a", func(s *sight) { s.present, s.live, s.failure, s.failingSince = true, true, "it exits", ago(seconds) })
 }
@@ -55,7 +60,7 @@ func holder(member string, seconds int) fact {
 }
 
 func failed(member string, seconds int) fact {
-	return func(t *table) { t.Failed = map[string]failure{member: {At: ago(seconds)}} }
+	return func(t *table) { t.Failed = map[string]status.FailedTurn{member: {At: ago(seconds)}} }
 }
 
 func asked(t *table)    { t.Asked = true }
@@ -80,6 +85,8 @@ func TestTurns(t *testing.T) {
 		{"an idle one gives way at once", []fact{idle("a", 0), wanted("b")}, "b [b] a=0"},
 		{"a busy one is closed, and not stopped", []fact{busy("a", 55), wanted("b")}, "b [b] -"},
 		{"but it has as long as its swap took", []fact{holder("a", 15), busy("a", 5), wanted("b")}, "a [b] -"},
+		{"a pause between its requests does not end that", []fact{holder("a", 15), busy("a", 5), resting("a", 0), wanted("b")}, "a [b] -"},
+		{"a longer one does", []fact{holder("a", 15), busy("a", 5), resting("a", 1), wanted("b")}, "b [b] a=0"},
 		{"and those who waited for it come first", []fact{holder("a", 9), idle("a", 0), queued("a", 5), wanted("b")}, "a [a b] -"},
 		{"for a time", []fact{idle("a", 0), queued("a", 5), wanted("b")}, "b [b a] a=0"},
 		{"the next starts only when its pods are gone", []fact{holder("b", 1), leaving("a"), wanted("b")}, "b [b] -"},
