@@ -33,7 +33,7 @@ func (b *bench) realServer() {
 	server := b.spawn(peer("llama-server"), "--model", weights, "--port", port, "--ctx-size", "4096", "--threads", "1")
 	defer stop(server)
 	await("llama-server answers", func() bool { _, ok := get("http://" + direct + "/health"); return ok })
-	routed, nginx := b.startRouter("http://"+direct, "http://"+direct).metrics, b.startNginx(direct, "")
+	routed, nginx := b.startRouter("http://"+direct, "http://"+direct).metrics, b.startNginx(direct, "keepalive_requests 1;")
 	// llama-server closes connections that it has said it would keep.
 	clients := map[string]*http.Client{direct: {Transport: &http.Transport{DisableKeepAlives: true}}, routed: loadClient, nginx: loadClient}
 	runs := map[string][]float64{}
