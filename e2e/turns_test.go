@@ -48,7 +48,7 @@ func TestPoolSharesOneGPU(t *testing.T) {
 	want(t, "what runs", strings.Join(running, " "), "b")
 }
 
-// The router that holds the request knows of no pool.
+// The router that holds the first request knows of no pool, and that of the second has lost the right to swap.
 func TestHeldRequestOutlivesItsRouter(t *testing.T) {
 	w := newWorld(t)
 	must(t, loadImage())
@@ -63,6 +63,12 @@ func TestHeldRequestOutlivesItsRouter(t *testing.T) {
 	members := "[{inferenceServiceRef: {name: a}}, {inferenceServiceRef: {name: b}}]"
 	w.apply(specs + spec("ModelPool", "p", "default: a, members: "+members))
 	must(t, <-answered)
+
+	succeed(t, "", "kubectl", "-n", w.Name, "wait", "pod", "-l", v1alpha1.LabelService+"=a", "--for=delete", "--timeout=2m")
+	go func() { answered <- newSDK(address, "client").ask(t.Context(), 0, "a", 1) }()
+	w.apply(specs)
+	must(t, <-answered)
+	must(t, newSDK(address, "client").ask(t.Context(), 0, "b", 1))
 }
 
 func TestSleepersTakeTurnsBeforeTheirTime(t *testing.T) {

@@ -103,7 +103,7 @@ func (r *router) pod(image string) corev1.PodSpec {
 		return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: get}, PeriodSeconds: period, TimeoutSeconds: 5}
 	}
 	container := corev1.Container{
-		Name: "router", Image: image, ImagePullPolicy: pullPolicy(image),
+		Name: v1alpha1.RouterContainer, Image: image, ImagePullPolicy: pullPolicy(image),
 		Args:           []string{"router", "--resolved", path.Join(routerDir, routerFile), "--listen", fmt.Sprint(":", routerPort)},
 		Ports:          []corev1.ContainerPort{{Name: portName, ContainerPort: routerPort, Protocol: corev1.ProtocolTCP}},
 		ReadinessProbe: probe("/readyz", 2), LivenessProbe: probe("/healthz", 20), SecurityContext: f.downloaderSecurity(nil),

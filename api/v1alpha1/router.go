@@ -14,6 +14,8 @@ import (
 const (
 	// RouterSuffix ends the names of a ModelRouter's objects.
 	RouterSuffix = "-router-proxy"
+	// RouterContainer is the one container of a router's pods.
+	RouterContainer = "router"
 	// RouterConfigVersion is the version of a RouterConfig that every router reads.
 	RouterConfigVersion = 1
 	// NewestRouterConfigVersion is that of one with a field which an older router would ignore.

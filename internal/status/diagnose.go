@@ -146,6 +146,8 @@ func (o *observation) diagnoseContainer(ctx context.Context, pod *corev1.Pod, co
 		return diagnoseExit(container, ended)
 	case container.State.Running != nil && isDownloader(container):
 		return o.downloadProgress(ctx, pod, container.Name)
+	case container.State.Running != nil && container.Name == v1alpha1.RouterContainer:
+		return finding{reason: "Starting", message: "starting", rank: working}
 	case container.State.Running != nil:
 		return finding{reason: "Loading", message: "loading the model", rank: working}
 	}

@@ -59,6 +59,7 @@ func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 		{"2", unscheduled(time.Hour, ""), "Failed NoFreeGPU: no free GPU: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu []"},
 		{"2", unscheduled(time.Hour, "nominatedNodeName: node"), "Progressing NoFreeGPU"},
 		{"2", unwritable, "Failed CacheUnwritable: " + fsGroup + "; if its storage ignores fsGroup, set modelCache.fixOwnership"},
+		{"2", "{containerStatuses: [{name: router, image: i, state: {running: {}}}]}", "Progressing Starting"},
 		{"2", pulling("manifest unknown"), "Failed ImagePull"},
 		{"2", pulling("i/o timeout"), "Progressing ImagePull"},
 	} {

@@ -35,7 +35,9 @@ type Member struct {
 	used atomic.Bool
 	// servedIn is the start of the last turn in which it was ready. Both are in Unix nanoseconds.
 	servedIn, barredAt atomic.Int64
-	// usedAt is when the last of its requests on this router ended, likewise.
+	// barIsFinal is set if its requests need not wait for a bar to end.
+	barIsFinal atomic.Bool
+	// usedAt is when the last of its requests on this router ended, in Unix nanoseconds.
 	usedAt atomic.Int64
 
 	// The rest belongs to the pool's loop.
@@ -64,7 +66,7 @@ func (m *Member) Failure(since time.Time) string {
 	if shared := m.pool.shared.Load(); shared != nil && shared.Failed[m.name].At.After(since.Add(-refusalTime)) {
 		return "it could not be started: " + shared.Failed[m.name].Cause
 	}
-	if m.pool.failedAt.Load() > since.UnixNano() || m.isBarred() {
+	if m.pool.failedAt.Load() > since.UnixNano() || m.isBarred() && m.barIsFinal.Load() {
 		return "its pool cannot swap; the router's log has the cause"
 	}
 	return ""
@@ -75,6 +77,7 @@ func (m *Member) isBarred() bool { return time.Since(time.Unix(0, m.barredAt.Loa
 func (m *Member) scale(ctx context.Context, replicas int32) error {
 	err := m.pool.rescale(ctx, m.name, func(*autoscalingv1.Scale) int32 { return replicas })
 	if apierrors.IsForbidden(err) {
+		m.barIsFinal.Store(m.pool.rights.refused())
 		m.barredAt.Store(time.Now().UnixNano())
 		m.pool.OnChange()
 		return barredError{err}

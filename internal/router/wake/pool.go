@@ -42,6 +42,7 @@ type Pool struct {
 	members      []*Member
 	bell         pause.Bell
 	swapping     *health.Condition
+	rights       rights
 
 	// shared and pods are nil until they are known. failedAt is in Unix nanoseconds.
 	shared   atomic.Pointer[stored]
@@ -88,6 +89,7 @@ func (p *Pool) FollowPods(ctx context.Context) {
 		Example: &corev1.Pod{}, Labels: fmt.Sprintf("%s in (%s)", v1alpha1.LabelService, strings.Join(p.config.Members, ",")), OnError: p.fail,
 		OnChange: func(pods []*corev1.Pod) {
 			p.pods.Store(&pods)
+			p.rights.worked()
 			p.bell.Ring()
 		},
 	})
@@ -127,7 +129,7 @@ func (p *Pool) fail(err error) {
 	p.swapping.Fail(err, remedy)
 	p.Count(p.name, "swap")
 	// Anything else may pass while the requests wait.
-	if apierrors.IsForbidden(err) {
+	if apierrors.IsForbidden(err) && p.rights.refused() {
 		p.failedAt.Store(time.Now().UnixNano())
 		p.OnChange()
 	}

@@ -29,6 +29,7 @@ type Sleeper struct {
 	service string
 	// Each step of a wake can fail by itself.
 	scaling, claiming, starting *health.Condition
+	rights                      rights
 
 	// asked is set by every request, and failedAt is in Unix nanoseconds.
 	asked    atomic.Bool
@@ -118,13 +119,15 @@ func (s *Sleeper) claim(outer context.Context, starting bool) (awake bool) {
 	case err != nil:
 		fail("scale", s.scaling, err, cluster.Remedy(err, s.service))
 		// Anything else may pass while the requests wait.
-		if starting || !apierrors.IsForbidden(err) && !apierrors.IsUnauthorized(err) && !apierrors.IsNotFound(err) {
+		final := apierrors.IsNotFound(err) || (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)) && s.rights.refused()
+		if starting || !final {
 			return starting
 		}
 	case lost:
 		fail("start", s.starting, errScaledDown, "see llmkube status for the service "+s.service)
 	default:
 		s.scaling.Succeed()
+		s.rights.worked()
 		awake = true
 		if err := s.renew(ctx, deployment); err != nil {
 			fail("claim", s.claiming, err, cluster.Remedy(err, s.service)) // The server's own counters still keep it awake.
@@ -169,6 +172,7 @@ func (s *Sleeper) tryScaling(outer context.Context) {
 	}
 	if err == nil || apierrors.IsConflict(err) {
 		s.scaling.Succeed()
+		s.rights.worked()
 	} else if outer.Err() == nil {
 		s.scaling.Fail(err, cluster.Remedy(err, s.service))
 	}
