@@ -63,7 +63,7 @@ func TestTeamComesFromTheKey(t *testing.T) {
 
 func TestAllowlistHoldsWhicheverWayARequestTakes(t *testing.T) {
 	r, _ := keyed(t, newProvider(t, healthy), `defaultRoute: abroad, defaultRouteStrategy: BackendNameMatch, rules: [
-		{name: alias, match: {models: [smart]}, route: {backends: [abroad]}},
+		{name: alias, match: {models: [smart, wise]}, route: {backends: [abroad]}},
 		{name: hard, match: {taskComplexity: complex, models: ["*"]}, route: {backends: [abroad, home]}}],
 		policy: {auth: {apiKeysSecretRef: {name: keys}, allowlists: [{team: a, models: ["ho*", smart]}, {team: b}]}}`)
 	as := func(key, model string, headers ...string) string {
@@ -77,6 +77,7 @@ func TestAllowlistHoldsWhicheverWayARequestTakes(t *testing.T) {
 	if models := r.askAt("/v1/models", "", "X-Api-Key", "key-a1"); !strings.Contains(models, `"home"`) || strings.Contains(models, "big") {
 		t.Error("the models are", models)
 	}
+	want(t, r.askAt("/v1/models/smart", "", "X-Api-Key", "key-a1")+r.askAt("/v1/models/wise", "", "X-Api-Key", "key-a1"), "200", "}404")
 	want(t, r.askAt("/v1/models/big", "", "X-Api-Key", "key-a1")+r.askAt("/v1/models/big", "", "X-Api-Key", "key-b"), "404", "}200")
 }
 

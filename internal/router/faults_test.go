@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/llmkube/llmkube/internal/router"
 )
 
@@ -138,6 +140,21 @@ func TestServerThatInsistsOnItsOwnNameGetsIt(t *testing.T) {
 	r := serve(t, home, home, "", "defaultRoute: home")
 	want(t, fmt.Sprint(r.ask(`{"model": "home"}`), r.ask(`{"model": "home"}`), home.hits.Load()), completion+"200 home "+completion+"3")
 	want(t, r.askAt("/v1/models/home", ""), `"max_model_len":4096`)
+}
+
+func TestNamesThatRulesSpellOutAreListed(t *testing.T) {
+	home := newProvider(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"data": [{"max_model_len": 4096}]}`) })
+	r := serve(t, home, home, "", `rules: [
+		{name: staff, match: {models: [secret, org/smart], headers: {x-staff: "yes"}}, route: {backends: [abroad]}},
+		{name: all, match: {models: [org/smart, "gpt-*", home, abroad]}, route: {backends: [abroad, home]}}]`)
+	listed := func(headers ...string) string {
+		_, list, _ := strings.Cut(r.askAt("/v1/models", "", headers...), " ")
+		return gjson.Get(list, "data.#.id").Raw
+	}
+	want(t, listed(), `["home","big","org/smart"]`)
+	want(t, listed("X-Staff", "yes"), `["home","big","secret","org/smart"]`)
+	want(t, r.askAt("/v1/models/org/smart", ""), `"id":"org/smart"`, `"max_model_len":4096`)
+	want(t, r.askAt("/v1/models/abroad", "")+r.askAt("/v1/models/secret", ""), `"id":"big"`, "404")
 }
 
 func TestLongAnswerIsCounted(t *testing.T) {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/llmkube/llmkube/internal/router/auth"
+	"github.com/llmkube/llmkube/internal/router/glob"
 	"github.com/llmkube/llmkube/internal/router/protocol"
 	"github.com/llmkube/llmkube/internal/router/upstream"
 )
@@ -56,16 +58,19 @@ func (r *Router) listModels(w http.ResponseWriter, incoming *http.Request) {
 		refusal.Write(w, dialectOf(incoming))
 		return
 	}
-	id, shown := incoming.PathValue("id"), slices.Clone(r.backends)
+	id, shown := incoming.PathValue("id"), r.offers(client, incoming.Header)
 	if id != "" {
-		shown = []*backend{r.backendCalled(id)}
+		called := id
+		if b := r.backendCalled(id); b != nil {
+			called = b.id()
+		}
+		shown = slices.DeleteFunc(shown, func(o offer) bool { return o.id != called })
 	}
-	shown = slices.DeleteFunc(shown, func(b *backend) bool { return b == nil || !b.isOpenTo(client) })
 	list := modelList{Object: "list", Data: make([]model, len(shown))}
 	var asking sync.WaitGroup
-	for i, b := range shown {
-		list.FirstID, list.LastID = shown[0].id(), b.id()
-		asking.Go(func() { r.panics.Run("a request", func() { list.Data[i] = b.describe(incoming.Context()) }) })
+	for i, o := range shown {
+		list.FirstID, list.LastID = shown[0].id, o.id
+		asking.Go(func() { r.panics.Run("a request", func() { list.Data[i] = o.describe(incoming.Context()) }) })
 	}
 	asking.Wait()
 	var answer any = list
@@ -79,13 +84,49 @@ func (r *Router) listModels(w http.ResponseWriter, incoming *http.Request) {
 	_ = json.NewEncoder(w).Encode(answer) // The client may be gone.
 }
 
-func (b *backend) describe(ctx context.Context) model {
-	m := model{ID: b.id(), Object: "model", OwnedBy: "llmkube", Type: "model", DisplayName: b.id(), CreatedAt: time.Unix(0, 0).UTC()}
-	if b.service != nil {
-		length := b.contextLength(ctx)
-		m.MaxModelLen, m.ContextLength, m.MaxInputTokens = length, length, length
+// offer is a name that a client may ask for, with the backends that may answer.
+type offer struct {
+	id       string
+	backends []*backend
+}
+
+// offers returns the backends, and then the names that rules spell out and would match under these headers.
+func (r *Router) offers(client auth.Client, header http.Header) (offers []offer) {
+	for _, b := range r.backends {
+		if b.isOpenTo(client) {
+			offers = append(offers, offer{b.id(), []*backend{b}})
+		}
 	}
-	return m
+	for _, rule := range r.rules {
+		for _, name := range rule.Match.Models {
+			q := &request{Body: protocol.Body{Model: name}, header: header, client: client}
+			known := r.backendCalled(name) != nil || slices.ContainsFunc(offers, func(o offer) bool { return o.id == name })
+			if name == "" || known || !glob.IsLiteral(name) || !client.May(name) || !rule.matches(q) {
+				continue
+			}
+			if tries := r.route(q).tries; len(tries) > 0 {
+				offers = append(offers, offer{name, tries})
+			}
+		}
+	}
+	return offers
+}
+
+// describe gives the shortest context that is known, since any of the backends may get the prompt.
+func (o offer) describe(ctx context.Context) model {
+	var shortest int64
+	for _, b := range o.backends {
+		if b.service == nil {
+			continue
+		}
+		if length := b.contextLength(ctx); length > 0 {
+			shortest = min(cmp.Or(shortest, length), length)
+		}
+	}
+	return model{
+		ID: o.id, Object: "model", OwnedBy: "llmkube", Type: "model", DisplayName: o.id, CreatedAt: time.Unix(0, 0).UTC(),
+		MaxModelLen: shortest, ContextLength: shortest, MaxInputTokens: shortest,
+	}
 }
 
 // facts are what a server has last said of itself.

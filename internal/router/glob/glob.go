@@ -19,3 +19,6 @@ func Compile(globs []string) *regexp.Regexp {
 	}
 	return regexp.MustCompile("^(?s:" + strings.Join(patterns, "|") + ")$")
 }
+
+// IsLiteral reports whether a pattern matches only itself.
+func IsLiteral(glob string) bool { return !strings.ContainsAny(glob, "*?") }
