@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/llmkube/llmkube/api/v1alpha1"
@@ -150,16 +151,22 @@ func (s *server) checkSeat() {
 
 // checkPoolsAreAsked needs the whole input.
 func (f *fleet) checkPoolsAreAsked() {
-	asked := map[*v1alpha1.ModelPool]bool{}
+	asked, listed := map[*v1alpha1.ModelPool]bool{}, map[types.NamespacedName]bool{}
 	for _, router := range f.input.Routers {
 		for _, name := range router.ServiceRefs() {
-			asked[f.pools[specs.KeyOf(router.Namespace, name)]] = true
+			key := specs.KeyOf(router.Namespace, name)
+			asked[f.pools[key]], listed[key] = true, true
 		}
 	}
 	for _, service := range f.input.Services {
-		if pool := f.poolOf(service); pool != nil && !asked[pool] {
+		switch pool := f.poolOf(service); {
+		case pool == nil:
+		case !asked[pool]:
 			f.problems.About(pool.Ref()).
 				Warn("spec.members", "take turns only behind a router, and the input has none for them", "add a ModelRouter")
+		case !listed[specs.KeyOf(service.Namespace, service.Name)]:
+			f.problems.About(pool.Ref()).
+				Warn("spec.members", service.Name+" is no router's backend, so no request gives it a turn", "add it to the ModelRouter's backends")
 		}
 	}
 }

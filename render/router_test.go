@@ -100,7 +100,10 @@ func TestRouterGetsTheKeyOfAService(t *testing.T) {
 
 func TestPoolProblems(t *testing.T) {
 	member := func(fields string) string { return pair(file, "renderRevision: 2, "+fields) + front("") }
+	unlisted := spec("InferenceService", "t", "modelRef: m, renderRevision: 2") +
+		spec("ModelPool", "p", "members: [{inferenceServiceRef: {name: s}}, {inferenceServiceRef: {name: t}}]")
 	for specs, says := range map[string]string{
+		member("") + unlisted:                                   "t is no router's backend",
 		pair(file, "") + pool("p", ""):                          "only from render revision 2",
 		pair(file, "renderRevision: 2") + pool("p", ""):         "only behind a router",
 		member("") + pool("p", "") + pool("q", ""):              "is also a member of p",
