@@ -192,6 +192,7 @@ func TestBadInput(t *testing.T) {
 		model + "  files: [" + strings.Repeat("x,", 1e5) + "]": "5:1: error: Model m: spec: holds more than 10000 values",
 		strings.Replace(model, "m.gguf", "", 1) + "  files: [" + shards + "]":           "7:3: error: Model m: spec.files: names more than 10000 files",
 		"{apiVersion: v1, kind: Pod, metadata: {name: p}, limits: {cpu: 1e-999999999}}": "1:64: error: Pod p: limits.cpu: is out of range",
+		service + "  model: m":                      `unknown field; did you mean "modelRef"?`,
 		"password: *hunter2":                        "quote a value that begins with *",
 		strings.Replace(model, "v1alpha1", "v1", 1): `did you mean "inference.llmkube.dev/v1alpha1"?`,
 		model + "---\n" + strings.Replace(service, "modelRef: m", "modelRef: other", 1): `13:3: error: InferenceService s: spec.modelRef: the input holds no Model "other"`,

@@ -2,6 +2,7 @@
 package suggest
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -31,5 +32,15 @@ func DidYouMean(word string, candidates []string) string {
 	if nearest == "" {
 		return ""
 	}
-	return `did you mean "` + nearest + `"?`
+	return `did you mean "` + cmp.Or(shortestWithPrefix(word, candidates), nearest) + `"?`
+}
+
+// shortestWithPrefix finds modelRef for model. A word that is cut short is likelier than one with a letter too many.
+func shortestWithPrefix(word string, candidates []string) (shortest string) {
+	for _, candidate := range candidates {
+		if word != "" && strings.HasPrefix(candidate, word) && (shortest == "" || len(candidate) < len(shortest)) {
+			shortest = candidate
+		}
+	}
+	return shortest
 }
