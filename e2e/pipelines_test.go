@@ -132,7 +132,8 @@ func TestFunctionFollowsGeneratedNamesAndFailsLoudly(t *testing.T) {
 func TestPipelines(t *testing.T) {
 	t.Parallel()
 	dir, source := t.TempDir(), clone(t)
-	mustShell(t, dir, `mkdir -p .github/workflows tools models; cp $S/examples/ci/git{hub,ops}.yaml .github/workflows; cp $S/examples/cuda.yaml models
+	mustShell(t, dir, `mkdir -p .github/workflows tools models
+		cp $S/examples/ci/git{hub,ops}.yaml .github/workflows; cp $S/examples/cuda.yaml models
 		git init -q; `+commit+`; cp -r $S tools/llmkube; sed -i s/32768/512/ models/cuda.yaml`, "S="+source)
 	mustShell(t, dir, program(t, "actionlint"))
 

@@ -94,7 +94,8 @@ func TestEveryKindOfCheck(t *testing.T) {
 	good := specs("{prompt: hi, minTokensPerSecond: 1, maxTokens: 8}", "{prompt: hi, embeddingSize: 64}")
 	output := w.apply(good)
 	want(t, "pods that passed", strings.Count(output, "has passed its checks"), 2)
-	want(t, "the status with no key", post(t, w.address("chat")+"/v1/chat/completions", "{}").StatusCode, http.StatusUnauthorized) //nolint:bodyclose // post closes it.
+	keyless := post(t, w.address("chat")+"/v1/chat/completions", "{}") //nolint:bodyclose // post closes it.
+	want(t, "the status with no key", keyless.StatusCode, http.StatusUnauthorized)
 	output = w.apply(strings.Replace(good, "apiKeySecretRef", "contextSize: 512, apiKeySecretRef", 1))
 	want(t, "it could not ask for idleness", strings.Contains(output, "not waiting for idle"), false)
 
@@ -154,7 +155,8 @@ func TestWatchHoldsBackWhatFailedUntilItIsResumed(t *testing.T) {
 	})
 	awaitStatus("behind its spec, as it was rolled back")
 	wantTokens(t, w.address("chat"), "")
-	wantText(t, succeed(t, "", program(t, "kubectl"), "-n", w.Name, "get", "events", "--field-selector", "reason=RolledBack"), "exited with code 1")
+	wantText(t, succeed(t, "", program(t, "kubectl"), "-n", w.Name, "get", "events", "--field-selector", "reason=RolledBack"),
+		"exited with code 1")
 	testcluster.Eventually(t, "the metric shows it", func() bool {
 		metrics := succeed(t, "", program(t, "curl"), "-s", "http://127.0.0.1:"+port+"/metrics")
 		return strings.Contains(metrics, `reason="RolledBack",service="chat"} 1`)

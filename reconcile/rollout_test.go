@@ -130,10 +130,12 @@ func TestRefusalHoldsBackOnlyItsService(t *testing.T) {
 	secret := func(value string) string { return named("v1", "Secret", "token", "stringData: {a: "+value+"}") }
 	const private = httpModel + ", sourceSecretRef: {name: token}"
 	options := diff.Options{Set: "s", Prune: true, Stage: diff.StageAll}
-	w.apply(secret("old")+settings("mounted")+settings("unused")+pair("chat", private, mounting("mounted"))+pair("other", httpModel, ""), options)
+	w.apply(secret("old")+settings("mounted")+settings("unused")+pair("chat", private, mounting("mounted"))+
+		pair("other", httpModel, ""), options)
 	w.serve("chat")
 
-	edit := secret("new") + pair("chat", private, "endpoint: {port: 1}, modelCache: {claimName: mistyped}") + pair("other", httpModel, "replicas: 0")
+	edit := secret("new") + pair("chat", private, "endpoint: {port: 1}, modelCache: {claimName: mistyped}") +
+		pair("other", httpModel, "replicas: 0")
 	outcome, err := w.pass(edit, reconcile.Apply, options)
 	must(t, err)
 	refused := outcome.Result.Rollouts[0]

@@ -241,7 +241,8 @@ func TestStageRemovesAnAbandonedPod(t *testing.T) {
 func TestStageMakesWayForAPodThatWakes(t *testing.T) {
 	w := newWorld(t)
 	bind := func(pod *corev1.Pod, node string) {
-		must(t, w.SubResource("binding").Create(t.Context(), pod, &corev1.Binding{ObjectMeta: pod.ObjectMeta, Target: corev1.ObjectReference{Name: node}}))
+		binding := &corev1.Binding{ObjectMeta: pod.ObjectMeta, Target: corev1.ObjectReference{Name: node}}
+		must(t, w.SubResource("binding").Create(t.Context(), pod, binding))
 	}
 	w.apply(chat("scaleToZero: {}"))
 	w.PatchAs("reaper", w.Deployment("chat"), "spec: {replicas: 0}")
@@ -250,7 +251,8 @@ func TestStageMakesWayForAPodThatWakes(t *testing.T) {
 	w.step(change, staged)
 	bind(w.stagePod(), "cpu-node")
 
-	w.CreateAs("test", `{apiVersion: v1, kind: Pod, metadata: {name: woken, labels: {inference.llmkube.dev/service: chat}}, spec: {nodeName: gpu-node,
+	w.CreateAs("test", `{apiVersion: v1, kind: Pod, metadata: {name: woken, labels: {inference.llmkube.dev/service: chat}},
+		spec: {nodeName: gpu-node,
 		containers: [{name: c, image: i}], volumes: [{name: v, persistentVolumeClaim: {claimName: chat-model-cache}}]}}`)
 	w.step(change, staged)
 	wantText(t, w.stagePod().Spec.Affinity.String(), "gpu-node")

@@ -40,7 +40,8 @@ func (r *ModelRouter) Validate() Problems {
 	}
 	find := func(field, name string) *RouterBackend {
 		if backends[name] == nil {
-			report.Error(field, fmt.Sprintf("there is no backend %.64q", name), cmp.Or(suggest.DidYouMean(name, slices.Sorted(maps.Keys(backends))), "add it to backends"))
+			remedy := cmp.Or(suggest.DidYouMean(name, slices.Sorted(maps.Keys(backends))), "add it to backends")
+			report.Error(field, fmt.Sprintf("there is no backend %.64q", name), remedy)
 		}
 		return backends[name]
 	}

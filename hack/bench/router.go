@@ -36,7 +36,8 @@ const (
 	routerSpec = `{apiVersion: inference.llmkube.dev/v1alpha1, kind: ModelRouter, metadata: {name: r}, spec: {backends: [{name: b, inferenceServiceRef: {name: s}}],
   policy: {auditLog: {sink: file, filePath: %s/audit}}, rules: [{name: pii, match: {dataClassification: [pii]}, route: {backends: [b]}, failClosed: true},
   {name: all, match: {models: ["m*"]}, route: {backends: [b]}}]}}`
-	nginxConfig = `daemon off; user daemon; pid %[1]s/%[2]s.pid; error_log %[1]s/log; events {} http { access_log %[1]s/access; upstream u { server %[3]s; %[4]s }
+	nginxConfig = `daemon off; user daemon; pid %[1]s/%[2]s.pid; error_log %[1]s/log; events {}
+  http { access_log %[1]s/access; upstream u { server %[3]s; %[4]s }
   server { listen %[2]s; location / { proxy_pass http://u; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; } } }`
 	openStreams = 1000
 )

@@ -74,7 +74,8 @@ func (f *Feed) read(ctx context.Context, publish func(Update)) {
 		case <-ctx.Done():
 			return
 		case <-slow:
-			publish(Update{Err: fmt.Errorf("reading it has taken over %s; check that it can be reached, and is not written to all the time", slowAfter)})
+			const remedy = "check that it can be reached, and is not written to all the time"
+			publish(Update{Err: fmt.Errorf("reading it has taken over %s; %s", slowAfter, remedy)})
 		case update := <-done:
 			update.Began = began
 			if ctx.Err() == nil {

@@ -111,7 +111,8 @@ func Resolve(ctx context.Context, input render.Input, options Options) (*v1alpha
 	}
 	for _, name := range options.Names {
 		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("the input holds no image, or Model with a remote source, named %q; %s", name, cmp.Or(suggest.DidYouMean(name, known), "check it"))
+			remedy := cmp.Or(suggest.DidYouMean(name, known), "check it")
+			return nil, fmt.Errorf("the input holds no image, or Model with a remote source, named %q; %s", name, remedy)
 		}
 	}
 	moves := func(names ...string) bool {

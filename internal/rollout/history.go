@@ -91,7 +91,8 @@ func readHistory(ctx context.Context, c client.Client, live *appsv1.Deployment, 
 // serviceOf returns nil if the Service is missing.
 func serviceOf(ctx context.Context, c client.Reader, deployment *appsv1.Deployment) (*corev1.Service, error) {
 	var service corev1.Service
-	if err := c.Get(ctx, client.ObjectKey{Namespace: deployment.Namespace, Name: v1alpha1.ServiceName(deployment.Name)}, &service); err != nil {
+	key := client.ObjectKey{Namespace: deployment.Namespace, Name: v1alpha1.ServiceName(deployment.Name)}
+	if err := c.Get(ctx, key, &service); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return &service, nil

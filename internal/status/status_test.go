@@ -24,23 +24,27 @@ func rollout(s *testcluster.Space, revision, podStatus string) {
 	const pod = "spec: {containers: [{name: server, image: i}]}"
 	const spec = "spec: {selector: {matchLabels: {inference.llmkube.dev/service: chat}}, template: {metadata: {" + labels + "}, " + pod + "}}"
 	object := func(version, kind, revision, owner, spec string) {
-		s.CreateAs("test", fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: chat, %s, annotations: {deployment.kubernetes.io/revision: "%s"}, ownerReferences: [%s]}, %s}`,
+		s.CreateAs("test", fmt.Sprintf(`{apiVersion: %s, kind: %s, metadata: {name: chat, %s,
+			annotations: {deployment.kubernetes.io/revision: "%s"}, ownerReferences: [%s]}, %s}`,
 			version, kind, labels, revision, owner, spec))
 	}
 	const owner = "{apiVersion: apps/v1, kind: %s, name: chat, uid: '%s', controller: true}"
 	object("apps/v1", "Deployment", "2", "", spec)
 	object("apps/v1", "ReplicaSet", revision, fmt.Sprintf(owner, "Deployment", s.Deployment("chat").UID), spec)
 	object("v1", "Pod", revision, fmt.Sprintf(owner, "ReplicaSet", testcluster.Find[appsv1.ReplicaSet](s, "chat").UID), pod)
-	s.PatchAs("test", s.Deployment("chat"), "status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, conditions: [{type: Available, status: 'True'}]}")
+	s.PatchAs("test", s.Deployment("chat"),
+		"status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, conditions: [{type: Available, status: 'True'}]}")
 	s.PatchAs("test", testcluster.Find[corev1.Pod](s, "chat"), "status: "+podStatus)
 }
 
 func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 	crashed := func(restarts int, ended string) string {
-		return fmt.Sprintf("{containerStatuses: [{name: server, image: i, restartCount: %d, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {%s}}}]}", restarts, ended)
+		return fmt.Sprintf(`{containerStatuses: [{name: server, image: i, restartCount: %d,
+			state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {%s}}}]}`, restarts, ended)
 	}
 	unscheduled := func(age time.Duration, more string) string {
-		return fmt.Sprintf(`{conditions: [{type: PodScheduled, status: "False", lastTransitionTime: %q, message: "0/1 nodes are available: 1 Insufficient nvidia.com/gpu. preemption: no"}], %s}`,
+		return fmt.Sprintf(`{conditions: [{type: PodScheduled, status: "False", lastTransitionTime: %q,
+			message: "0/1 nodes are available: 1 Insufficient nvidia.com/gpu. preemption: no"}], %s}`,
 			time.Now().Add(-age).UTC().Format(time.RFC3339), more)
 	}
 	pulling := func(message string) string {
@@ -53,7 +57,8 @@ func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 		{"2", crashed(2, `exitCode: 1, message: "cudaMalloc failed: out of memory\nexiting"`), "Failed OutOfMemory: the model does not fit"},
 		{"2", crashed(1, `exitCode: 1, message: "first\nlast"`), "Progressing Crashed: server exited with code 1: last"},
 		{"2", crashed(2, `exitCode: 1, message: "first\nlast"`), "Failed Crashed: server exited with code 1: last [first last]"},
-		{"2", crashed(2, `exitCode: 1, message: "0.1 I a\n0.2 E llama_model_load: cut\n0.3 E b"`), "Failed Crashed: server exited with code 1: cut"},
+		{"2", crashed(2, `exitCode: 1, message: "0.1 I a\n0.2 E llama_model_load: cut\n0.3 E b"`),
+			"Failed Crashed: server exited with code 1: cut"},
 		{"1", crashed(9, "exitCode: 1"), "Progressing Pending"},
 		{"2", unscheduled(0, ""), "Progressing NoFreeGPU"},
 		{"2", unscheduled(time.Hour, ""), "Failed NoFreeGPU: no free GPU: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu []"},
@@ -67,7 +72,8 @@ func TestObserveExplainsAndKnowsWhenToGiveUp(t *testing.T) {
 		rollout(space, c.revision, c.pod)
 		statuses, err := space.Observe(t.Context(), space.Name, "")
 		testcluster.Must(t, err)
-		if got := fmt.Sprintf("%s %s: %s %v", statuses[0].Phase, statuses[0].Reason, statuses[0].Message, statuses[0].Log); !strings.HasPrefix(got, c.want) {
+		got := fmt.Sprintf("%s %s: %s %v", statuses[0].Phase, statuses[0].Reason, statuses[0].Message, statuses[0].Log)
+		if !strings.HasPrefix(got, c.want) {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}
@@ -107,7 +113,8 @@ func TestTrialEndsWithTheFirstExit(t *testing.T) {
 
 func TestDeadPodsOfAnEarlierTimeFailNoTrial(t *testing.T) {
 	space := server.Space(t)
-	rollout(space, "2", "{phase: Failed, reason: Evicted, containerStatuses: [{name: server, image: i, state: {terminated: {exitCode: 137}}}]}")
+	rollout(space, "2",
+		"{phase: Failed, reason: Evicted, containerStatuses: [{name: server, image: i, state: {terminated: {exitCode: 137}}}]}")
 	for since, want := range map[time.Duration]status.Phase{time.Hour: status.PhaseProgressing, -time.Hour: status.PhaseFailed} {
 		seen, pods, err := status.Observer(space.Cluster).OnTrial(t.Context(), space.Deployment("chat"), time.Now().Add(since), 0)
 		if err != nil || seen.Phase != want || len(pods) > 0 {
@@ -123,7 +130,8 @@ func TestQuotaThatHasRoomAgainIsNoFailure(t *testing.T) {
 	space.PatchAs("test", space.Deployment("chat"), `status: {conditions: [{type: ReplicaFailure, status: "True",
 		lastTransitionTime: "2020-01-01T00:00:00Z", message: "exceeded quota: q"}]}`)
 	for used, want := range []status.Phase{status.PhaseProgressing, status.PhaseFailed} {
-		space.PatchAs("test", testcluster.Find[corev1.ResourceQuota](space, "q"), fmt.Sprintf("status: {hard: {pods: 1}, used: {pods: %d}}", used))
+		space.PatchAs("test", testcluster.Find[corev1.ResourceQuota](space, "q"),
+			fmt.Sprintf("status: {hard: {pods: 1}, used: {pods: %d}}", used))
 		testcluster.Eventually(t, "it is "+string(want), func() bool {
 			statuses, err := space.Observe(t.Context(), space.Name, "")
 			return err == nil && statuses[0].Phase == want

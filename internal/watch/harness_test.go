@@ -151,7 +151,9 @@ func (w *world) start(adjust ...func(*watch.Options)) *replica {
 	options := watch.Options{
 		Clusters: []clusters.Address{{Kubeconfig: w.KubeconfigFor(r.proxy.Config)}}, Namespace: w.Name, LeaseName: "llmkube-set-s", LeaseDuration: 9 * time.Second,
 		Log: slog.New(slog.NewTextHandler(r, nil)), Metrics: telemetry.NewMetrics(),
-		Timing: watch.Timing{Poll: 300 * time.Millisecond, Answer: 10 * time.Second, PruneDelay: 500 * time.Millisecond, Incomplete: 500 * time.Millisecond},
+		Timing: watch.Timing{
+			Poll: 300 * time.Millisecond, Answer: 10 * time.Second, PruneDelay: 500 * time.Millisecond, Incomplete: 500 * time.Millisecond,
+		},
 	}
 	if options.Plan.Namespace = w.Name; w.dir != "" {
 		options.Feed, options.Plan.Set = feed.Files(manifest.Options{Files: []string{w.dir}, Namespace: w.Name}), "s"

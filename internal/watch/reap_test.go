@@ -58,7 +58,8 @@ func TestRetriesOfARefusedChangeKeepNothingAwake(t *testing.T) {
 	first := w.start()
 	w.awaitReplicas(1)
 	first.stop()
-	w.ApplyAs("test", "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: held}, spec: {holderIdentity: gone, leaseDurationSeconds: 3600}}")
+	w.ApplyAs("test",
+		"{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: held}, spec: {holderIdentity: gone, leaseDurationSeconds: 3600}}")
 	w.start(stuckAfter(2*time.Second), func(options *watch.Options) { options.LeaseName = "held" })
 	refusals := 0
 	eventually(t, "it sleeps", func() bool {
