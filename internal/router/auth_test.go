@@ -77,7 +77,7 @@ func TestAllowlistHoldsWhicheverWayARequestTakes(t *testing.T) {
 	if models := r.askAt("/v1/models", "", "X-Api-Key", "key-a1"); !strings.Contains(models, `"home"`) || strings.Contains(models, "big") {
 		t.Error("the models are", models)
 	}
-	want(t, r.askAt("/v1/models/smart", "", "X-Api-Key", "key-a1")+r.askAt("/v1/models/wise", "", "X-Api-Key", "key-a1"), "200", "}404")
+	want(t, r.askAt("/v1/models/smart", "", "X-Api-Key", "key-a1")+r.askAt("/v1/models/wise", "", "X-Api-Key", "key-a1"), `"id":"smart"`, "\n404")
 	want(t, r.askAt("/v1/models/big", "", "X-Api-Key", "key-a1")+r.askAt("/v1/models/big", "", "X-Api-Key", "key-b"), "404", "}200")
 }
 
