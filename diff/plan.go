@@ -81,7 +81,7 @@ type Steps struct {
 	Fold []string
 	// HandOver is the replica count to leave behind, where llmkube stops stating one.
 	HandOver *int64
-	// Resume says that HandOver is not the live count yet.
+	// Resume says that HandOver may not be the live count at the time of the write.
 	Resume bool
 	// Hold is set if the write waits for the running pods to be idle.
 	Hold *Hold

@@ -25,6 +25,9 @@ func (p *planner) planHandOver(it *item) {
 	case count == 0 && it.rendered && after.Pool == nil && (before.Suspended || neverWoken || ours && it.Action != Adopt):
 		// An autoscaler never starts from 0.
 		it.Steps.HandOver, it.Steps.Resume = new(p.minReplicas(it)), true
+	case count == 1 && it.rendered && neverWoken && p.desired[autoscalerOf(it.Object)] == nil:
+		// Until the write, a router or the reaper may still stop it, and nothing would start it again.
+		it.Steps.HandOver, it.Steps.Resume = &count, true
 	case ours:
 		it.Steps.HandOver = &count
 		it.Notes = append(it.Notes, fmt.Sprintf("keeps its %d replicas, and leaves their number to others", count))
