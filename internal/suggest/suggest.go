@@ -38,7 +38,7 @@ func DidYouMean(word string, candidates []string) string {
 // shortestWithPrefix finds modelRef for model. A word that is cut short is likelier than one with a letter too many.
 func shortestWithPrefix(word string, candidates []string) (shortest string) {
 	for _, candidate := range candidates {
-		if word != "" && strings.HasPrefix(candidate, word) && (shortest == "" || len(candidate) < len(shortest)) {
+		if strings.HasPrefix(candidate, word) && (shortest == "" || len(candidate) < len(shortest)) {
 			shortest = candidate
 		}
 	}
